@@ -1,0 +1,63 @@
+"""robots.txt for Scrapy: expiring rules, a failure policy, pace and drift reports."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from . import signals
+
+if TYPE_CHECKING:
+    from ._core.change import RulesChange
+    from ._core.decision import Decision
+    from ._core.drift import Drift
+    from ._core.rules import RobotsTxt, Rule
+    from ._core.surfaces import Surface
+    from ._crawl.addon import Addon
+    from ._crawl.api import check, sitemaps
+    from ._crawl.extension import RobotsTTLExtension
+    from ._crawl.middleware import RobotsTTLMiddleware
+    from ._crawl.queue import HostPriorityQueue
+    from .exceptions import RobotsDisallowed, RobotsUnavailable
+
+__all__ = [
+    "Addon",
+    "Decision",
+    "Drift",
+    "HostPriorityQueue",
+    "RobotsDisallowed",
+    "RobotsTTLExtension",
+    "RobotsTTLMiddleware",
+    "RobotsTxt",
+    "RobotsUnavailable",
+    "Rule",
+    "RulesChange",
+    "Surface",
+    "check",
+    "signals",
+    "sitemaps",
+]
+
+# Every `scrapy` command in the environment imports this package through the
+# entry point of `scrapy robots`, so the names load on first use.
+_HOMES = {
+    "Addon": "._crawl.addon",
+    "Decision": "._core.decision",
+    "Drift": "._core.drift",
+    "HostPriorityQueue": "._crawl.queue",
+    "RobotsDisallowed": ".exceptions",
+    "RobotsTTLExtension": "._crawl.extension",
+    "RobotsTTLMiddleware": "._crawl.middleware",
+    "RobotsTxt": "._core.rules",
+    "RobotsUnavailable": ".exceptions",
+    "Rule": "._core.rules",
+    "RulesChange": "._core.change",
+    "Surface": "._core.surfaces",
+    "check": "._crawl.api",
+    "sitemaps": "._crawl.api",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name], __name__), name)

@@ -1,0 +1,1 @@
+"""The logic of the product, with no Scrapy, no I/O and no clock."""

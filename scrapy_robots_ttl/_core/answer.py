@@ -1,0 +1,166 @@
+"""What an HTTP answer to a request for robots.txt amounts to."""
+
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from email.utils import mktime_tz, parsedate_tz
+from urllib.request import parse_http_list
+
+from .record import Copy
+
+#: Header values by lower-case name.
+Headers = Mapping[str, str]
+
+CHALLENGE_HEADERS = {"x-amzn-waf-action": ("challenge", "captcha"), "cf-mitigated": ("challenge",)}
+_LONGEST_RETRY_AFTER = 86400.0
+_VALIDATOR = re.compile(r"[ -~]{1,500}")
+
+
+@dataclass(frozen=True)
+class Denied:
+    """The site answers but keeps the file back: RFC 9309 reads that as no rules."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Failed:
+    reason: str
+    error: BaseException | None = None
+    retry_after: float = 0.0
+    #: The host name does not exist, so there is nothing to hold for.
+    hopeless: bool = False
+
+
+Outcome = Copy | Denied | Failed
+
+
+class Body:
+    """A body as it arrives: inflated, and never much more than *limit* bytes of it."""
+
+    def __init__(self, content_encoding: str, limit: int) -> None:
+        self.limit = limit
+        self._data = bytearray()
+        self.received = 0
+        self._error: str | None = None
+        encodings = [name.strip() for name in content_encoding.lower().split(",")]
+        # Servers also put charsets and "none" in this header; those encode nothing.
+        real = [e for e in encodings if e in ("gzip", "x-gzip", "deflate", "br", "zstd")]
+        self._inflater = _inflater() if real else None
+        if len(real) > 1 or "br" in real or "zstd" in real:
+            self._error = f"it is encoded as {'+'.join(real)}, which was not asked for"
+
+    @property
+    def is_cut(self) -> bool:
+        return len(self._data) > self.limit
+
+    def feed(self, chunk: bytes) -> bool:
+        """Whether more is wanted."""
+        self.received += len(chunk)
+        while chunk and not (self.is_cut or self._error):
+            chunk = self._take(chunk)
+        if self.received > 2 * self.limit + 1024 and not self.is_cut:
+            self._error = self._error or "its compressed data yields no text"
+        return not (self.is_cut or self._error)
+
+    def _take(self, chunk: bytes) -> bytes:
+        room = self.limit + 1 - len(self._data)
+        if self._inflater is None:
+            self._data += chunk[:room]
+            return b""
+        if self._inflater.eof:
+            # Another gzip member may follow; padding may not be read as one.
+            if not chunk.startswith(b"\x1f"):
+                return b""
+            self._inflater = _inflater()
+        try:
+            self._data += self._inflater.decompress(chunk, room)
+        except zlib.error:
+            self._error = "its compressed data is damaged"
+        return self._inflater.unused_data
+
+    def result(self) -> bytes:
+        """The bytes to read rules from. Raises ValueError if they are not all there."""
+        if self.is_cut:
+            return cut_at_line_end(bytes(self._data), self.limit)
+        if self._error and self.received:
+            raise ValueError(self._error)
+        if self._inflater is not None and self.received and not self._inflater.eof:
+            raise ValueError("its compressed data is cut short")
+        return bytes(self._data)
+
+
+def _inflater() -> "zlib._Decompress":
+    return zlib.decompressobj(zlib.MAX_WBITS | 32)  # with a gzip or a zlib header
+
+
+def cut_at_line_end(data: bytes, limit: int) -> bytes:
+    """Half a rule would say something that the site did not."""
+    return data[: max(data.rfind(b"\n", 0, limit), data.rfind(b"\r", 0, limit)) + 1]
+
+
+def is_challenge(headers: Headers) -> bool:
+    return any(
+        headers.get(name, "").strip().lower() in values
+        for name, values in CHALLENGE_HEADERS.items()
+    )
+
+
+def outcome_of(
+    url: str, status: int, headers: Headers, body: Body, asked_about: Copy | None, now: float
+) -> Outcome:
+    """*asked_about* is the copy whose validators went with the request, if any did."""
+    if is_challenge(headers):
+        return Failed(f"a bot challenge (HTTP {status})", retry_after=_retry_after(headers, now))
+    if status == 304 and asked_about is not None:
+        max_age = _max_age(headers) if "cache-control" in headers else asked_about.max_age
+        return replace(asked_about, fetched_at=now, max_age=max_age)
+    if status in (404, 410):
+        return Copy(b"", url, status, now, max_age=_max_age(headers))
+    if 200 <= status < 300:
+        try:
+            data = body.result()
+        except ValueError as error:
+            return Failed(f"a broken body: {error}")
+        etag, modified = (_validator(headers, name) for name in ("etag", "last-modified"))
+        cut_at = body.limit if body.is_cut else None
+        return Copy(data, url, status, now, etag, modified, _max_age(headers), cut_at)
+    if 300 <= status < 500 and status not in (304, 429):
+        return Denied(f"HTTP {status}")
+    return Failed(f"HTTP {status}", retry_after=_retry_after(headers, now))
+
+
+def _validator(headers: Headers, name: str) -> str | None:
+    """It goes back out in a header, so it must be plain text."""
+    value = headers.get(name, "")
+    return value if _VALIDATOR.fullmatch(value) else None
+
+
+def _max_age(headers: Headers) -> float | None:
+    ages = []
+    for directive in parse_http_list(headers.get("cache-control", "").lower()):
+        if directive in ("no-cache", "no-store"):
+            ages.append(0.0)
+        elif found := re.fullmatch(r'max-age\s*=\s*"?([0-9]{1,12})"?', directive):
+            ages.append(float(found[1]))
+    return min(ages, default=None)
+
+
+def _retry_after(headers: Headers, now: float) -> float:
+    value = headers.get("retry-after", "").strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
+        return min(float(value), _LONGEST_RETRY_AFTER)
+    until = _http_date(value)
+    if until is None:
+        return 0.0
+    # The site's own Date keeps a wrong clock, theirs or ours, out of it.
+    return min(max(until - (_http_date(headers.get("date", "")) or now), 0), _LONGEST_RETRY_AFTER)
+
+
+def _http_date(value: str) -> float | None:
+    try:
+        parsed = parsedate_tz(value)
+        return float(mktime_tz(parsed)) if parsed else None
+    except (ValueError, OverflowError):
+        return None

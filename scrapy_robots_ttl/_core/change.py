@@ -1,0 +1,50 @@
+"""The difference in meaning between two copies of a robots.txt."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from urllib.parse import unquote_to_bytes
+
+from .lines import Line
+from .rules import Group, Rule, as_rule
+
+
+@dataclass(frozen=True)
+class RulesChange:
+    """Lines that now apply to our agent, and lines that no longer do."""
+
+    origin: str
+    added: tuple[Rule, ...]
+    removed: tuple[Rule, ...]
+
+
+def compare(origin: str, before: Group, after: Group) -> RulesChange | None:
+    if before is after:
+        return None
+    old, new = _meanings(before), _meanings(after)
+    if old.keys() == new.keys():
+        return None
+    return RulesChange(origin, added=_only_in(new, old), removed=_only_in(old, new))
+
+
+def _only_in(these: dict[Hashable, Line], those: dict[Hashable, Line]) -> tuple[Rule, ...]:
+    return tuple(map(as_rule, sorted(line for key, line in these.items() if key not in those)))
+
+
+def _meanings(group: Group) -> dict[Hashable, Line]:
+    meanings: dict[Hashable, Line] = {}
+    for line in group.rules:
+        # Split first: an escaped slash or star does not mean what the plain one does.
+        pattern = tuple(
+            tuple(map(unquote_to_bytes, segment.split("*"))) for segment in line.value.split("/")
+        )
+        meanings.setdefault((line.kind, pattern, line.value.endswith("$")), line)
+    for line in group.records:
+        if line.kind == "license":
+            meanings.setdefault((line.kind, line.value), line)
+        else:
+            name = line.text.removesuffix(line.value).rstrip(": \t").lower()
+            items = frozenset("".join(line.value.lower().split()).split(","))
+            meanings.setdefault((name, items), line)
+    if group.delay_line is not None:
+        meanings[group.delay] = group.delay_line
+    return meanings

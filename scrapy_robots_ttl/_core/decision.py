@@ -1,0 +1,161 @@
+"""The one path from rules, policy and surfaces to a decision on a URL."""
+
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import NamedTuple
+
+from .answer import Failed
+from .origin import without_credentials
+from .policy import Standing
+from .record import Copy
+from .rules import Group, Rule, as_rule
+from .surfaces import Registry, Surface
+from .text import Word, shown
+
+
+class Reason(Word):
+    ALLOWED = "allowed"
+    NO_RULES = "no_rules"
+    STALE = "stale"
+    OVERRIDDEN = "overridden"
+    FAIL_OPEN = "fail_open"
+    META = "meta"
+    DISALLOWED = "disallowed"
+    DECLARED_DISALLOWED = "declared_disallowed"
+    UNDECLARED = "undeclared"
+    MAX_DELAY = "max_delay"
+    UNAVAILABLE = "unavailable"
+
+
+WITHOUT_CONSENT = frozenset({Reason.OVERRIDDEN, Reason.FAIL_OPEN, Reason.META})
+LETS_OUT = WITHOUT_CONSENT | {Reason.ALLOWED, Reason.NO_RULES, Reason.STALE}
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Whether a URL may be fetched, and on what grounds."""
+
+    url: str
+    agent: str
+    allowed: bool
+    reason: Reason
+    rule: Rule | None
+    surface: Surface | None
+    #: The URL of the robots.txt.
+    source: str
+    #: These two are None when no copy took part in the decision.
+    fetched_at: datetime | None
+    sha256: str | None
+
+
+class Rules(NamedTuple):
+    """A copy, read for one agent."""
+
+    copy: Copy
+    group: Group
+
+
+class Basis(NamedTuple):
+    """What requests to an origin go by at one moment."""
+
+    origin: str
+    agent: str
+    standing: Standing
+    #: There for the standings IN_DATE and STALE.
+    rules: Rules | None = None
+    #: There for every standing but IN_DATE.
+    trouble: Failed | None = None
+
+    @property
+    def source(self) -> str:
+        return self.rules.copy.source if self.rules else f"{self.origin}/robots.txt"
+
+
+@dataclass(frozen=True)
+class Judge:
+    surfaces: Registry
+    declared_only: bool
+    obeys_delay: bool
+    max_delay: float
+    override: bool
+
+    def delay(self, basis: Basis) -> float:
+        """The gap that the site asks for, if we obey it."""
+        return basis.rules.group.delay if basis.rules and self.obeys_delay else 0.0
+
+    def pace(self, basis: Basis) -> float | None:
+        """The gap to keep, or None if the rules are not there to say."""
+        if basis.rules is None:
+            return None
+        delay = self.delay(basis)
+        return delay if delay <= self.max_delay else 0.0  # nothing goes, and refusals need not wait
+
+    def reason(self, url: str, surface: Surface | None, basis: Basis) -> Reason:
+        if basis.standing is Standing.UNAVAILABLE:
+            return Reason.UNAVAILABLE
+        refusal = self._refusal(url, surface, basis)
+        if refusal is not None and not self.override:
+            return refusal
+        if self.delay(basis) > self.max_delay:
+            return Reason.MAX_DELAY
+        if refusal is not None:
+            return Reason.OVERRIDDEN
+        if basis.standing is Standing.OPEN:
+            return Reason.FAIL_OPEN
+        if basis.standing is Standing.STALE:
+            return Reason.STALE
+        return Reason.ALLOWED if basis.rules and basis.rules.copy.is_file else Reason.NO_RULES
+
+    def _refusal(self, url: str, surface: Surface | None, basis: Basis) -> Reason | None:
+        if basis.rules is not None and not basis.rules.group.allows(url):
+            return Reason.DISALLOWED
+        if surface is None:
+            return Reason.UNDECLARED if self.declared_only else None
+        return None if surface.allowed else Reason.DECLARED_DISALLOWED
+
+    def decide(self, url: str, basis: Basis) -> Decision:
+        surface = self.surfaces.match(basis.origin, url)
+        return decision(url, self.reason(url, surface, basis), surface, basis)
+
+    def explain(self, decision: Decision, basis: Basis) -> str:
+        """Why, in words that follow "<URL> is"."""
+        source = shown(decision.source)
+        by = f" by {decision.rule}" if decision.rule else ""
+        cause = shown(basis.trouble.reason) if basis.trouble else ""
+        words = {
+            Reason.DISALLOWED: f"disallowed{by} in {source}",
+            Reason.DECLARED_DISALLOWED: f"on surface '{decision.surface}', declared disallowed",
+            Reason.UNDECLARED: "on no declared surface, and ROBOTS_TTL_DECLARED_ONLY is set",
+            Reason.MAX_DELAY: (
+                f"refused because {decision.rule} in {source} asks for a longer gap than "
+                f"ROBOTS_TTL_MAX_DELAY ({self.max_delay:g} s)"
+            ),
+            Reason.UNAVAILABLE: f"refused because {source} cannot be read: {cause}",
+        }[decision.reason]
+        if decision.surface and decision.surface.alternative and basis.rules:
+            other = self.surfaces[decision.surface.alternative]
+            words += f"; use surface '{other.name}' ({shown(other.template)}) instead"
+        return words
+
+
+def decision(url: str, reason: Reason, surface: Surface | None, basis: Basis) -> Decision:
+    """Spell a reason out. Naming the rule is the costly part, so it waits until here."""
+    rule = fetched_at = sha256 = None
+    if basis.rules is not None:
+        copy, group = basis.rules
+        fetched_at, sha256 = datetime.fromtimestamp(copy.fetched_at, timezone.utc), copy.sha256
+        if reason is Reason.MAX_DELAY and group.delay_line is not None:
+            rule = as_rule(group.delay_line)
+        else:
+            rule = group.rule_for(url)
+    return Decision(
+        url=without_credentials(url),
+        agent=basis.agent,
+        allowed=reason in LETS_OUT,
+        reason=reason,
+        rule=rule,
+        surface=surface,
+        source=basis.source,
+        fetched_at=fetched_at,
+        sha256=sha256,
+    )

@@ -1,0 +1,52 @@
+"""Origins: the normalised ``scheme://host[:port]`` that one robots.txt governs."""
+
+import re
+from functools import lru_cache
+
+from yarl import URL
+
+_START = re.compile(r"(https?://)(?:[^/?#]*@)?([^/?#]*)", re.IGNORECASE)
+
+
+def is_http(url: str) -> bool:
+    return url[:6].lower().startswith(("http:", "https:"))
+
+
+def origin_of(url: str) -> str:
+    """Raises ValueError unless *url* is http or https with a usable host and port."""
+    start = _START.match(url)
+    if start is None:
+        raise ValueError("it does not start with http:// or https://")
+    return _normalised(start[1], start[2])
+
+
+@lru_cache(maxsize=4096)
+def _normalised(scheme: str, authority: str) -> str:
+    try:
+        url = URL(scheme + authority)
+        host = (url.raw_host or "").rstrip(".")
+        port = "" if url.is_default_port() else f":{url.port}"
+    except (ValueError, IndexError):
+        host = ""
+    if not host or " " in host or not host.isprintable():
+        raise ValueError("its host or port is not valid")
+    return f"{url.scheme}://{f'[{host}]' if ':' in host else host}{port}"
+
+
+def host_of(origin: str) -> str:
+    authority = origin.partition("://")[2]
+    if authority.startswith("["):
+        return authority[1:].partition("]")[0]
+    return authority.partition(":")[0]
+
+
+def target_of(url: str) -> str:
+    """The path and query of an absolute URL or of a bare path."""
+    start = _START.match(url)
+    target = (url[start.end() :] if start else url).partition("#")[0]
+    return target if target.startswith("/") else "/" + target
+
+
+def without_credentials(url: str) -> str:
+    start = _START.match(url)
+    return start[1] + url[start.start(2) :] if start else url

@@ -1,0 +1,152 @@
+"""Surfaces: the kinds of URL that a spider reads, and the registry of them."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from .origin import target_of
+from .template import Template, decoded_path
+from .text import shown
+
+_NAME = re.compile(r"[\w.:-]+(?: [\w.:-]+)*")
+_KEYS = ("name", "template", "allowed", "example", "alternative")
+_STAND_IN = "example"
+
+
+@dataclass(frozen=True)
+class Surface:
+    """A kind of URL, with what its author believes robots.txt says of it."""
+
+    name: str
+    template: str
+    allowed: bool = True
+    example: Mapping[str, object] | None = field(default=None, hash=False)
+    alternative: str | None = None
+    _template: Template = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        try:
+            self._check_types()
+            object.__setattr__(self, "_template", self._parsed())
+            self._check_names("example", self.example or {})
+            example_url(self, "")
+        except ValueError as error:
+            raise ValueError(f"surface {self.name!r}: {error}") from None
+
+    def __str__(self) -> str:
+        return self.name
+
+    def url(self, /, **values: object) -> str:
+        """The URL with each gap filled, the values quoted. A bare path stays a bare path."""
+        try:
+            self._check_names("url()", values)
+            if missing := [name for name in self._template.names if name not in values]:
+                raise ValueError(f"url() needs a value for {missing[0]!r}")
+            return self._template.build(values)
+        except ValueError as error:
+            raise ValueError(f"surface {self.name!r}: {error}") from None
+
+    def _check_types(self) -> None:
+        if not (isinstance(self.name, str) and _NAME.fullmatch(self.name)):
+            raise ValueError("a name is part of stat keys: use letters, digits, '_', '-' and '.'")
+        for key, kind, words in (
+            ("template", str, "text"),
+            ("allowed", bool, "true or false"),
+            ("example", Mapping | None, "a dict of values for the gaps"),
+            ("alternative", str | None, "the name of another surface"),
+        ):
+            if not isinstance(getattr(self, key), kind):
+                raise ValueError(f"{key} must be {words}, not {getattr(self, key)!r}")
+
+    def _parsed(self) -> Template:
+        try:
+            return Template(self.template)
+        except ValueError as error:
+            raise ValueError(f"bad template '{shown(self.template)}': {error}") from None
+
+    def _check_names(self, where: str, values: Mapping[str, object]) -> None:
+        for name in values:
+            if name not in self._template.names:
+                raise ValueError(f"{where} names {name!r}, which is no gap in {self.template!r}")
+
+
+def example_url(surface: Surface, origin: str) -> str:
+    template = surface._template
+    url = template.build({**dict.fromkeys(template.names, _STAND_IN), **(surface.example or {})})
+    return url if template.origin else origin + url
+
+
+class Registry:
+    """The surfaces of one spider. A later declaration replaces an earlier one by name."""
+
+    def __init__(self, *declarations: object) -> None:
+        self._by_name: dict[str, Surface] = {}
+        for declared in declarations:
+            self._by_name.update(_read(declared))
+        for surface in self:
+            others = self._by_name.keys() - {surface.name}
+            if surface.alternative is not None and surface.alternative not in others:
+                raise ValueError(
+                    f"surface {surface.name!r}: alternative names {surface.alternative!r}, "
+                    "which is not another declared surface"
+                )
+        # Of two that are as specific, the one that refuses comes first.
+        ranked = sorted(self, key=lambda s: (s._template.specificity, not s.allowed), reverse=True)
+        #: The origins that templates name.
+        self.origins = tuple(dict.fromkeys(s._template.origin for s in self if s._template.origin))
+        #: The surfaces that apply to every origin.
+        self.bare = [s for s in ranked if s._template.origin is None]
+        self._by_origin = {
+            origin: [s for s in ranked if s._template.origin in (origin, None)]
+            for origin in self.origins
+        }
+
+    def __iter__(self) -> Iterator[Surface]:
+        return iter(self._by_name.values())
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    def __getitem__(self, name: str) -> Surface:
+        return self._by_name[name]
+
+    def of(self, origin: str) -> list[Surface]:
+        """The surfaces that apply to *origin*, in the order of their declaration."""
+        return [s for s in self if s._template.origin in (origin, None)]
+
+    def match(self, origin: str, url: str) -> Surface | None:
+        candidates = self._by_origin.get(origin, self.bare)
+        if not candidates:
+            return None
+        path, _, query = target_of(url).partition("?")
+        path = decoded_path(path)
+        for surface in candidates:
+            template = surface._template
+            if path.startswith(template.prefix) and template.matches(path, query):
+                return surface
+        return None
+
+
+def _read(declared: object) -> dict[str, Surface]:
+    if declared is None:
+        return {}
+    if isinstance(declared, str | Mapping) or not isinstance(declared, Iterable):
+        raise ValueError(f"surfaces must be a list of Surface objects or dicts: {shown(declared)}")
+    surfaces: dict[str, Surface] = {}
+    for item in declared:
+        surface = item if isinstance(item, Surface) else _from_dict(item)
+        if surface.name in surfaces:
+            raise ValueError(f"surface {surface.name!r} is declared twice; rename one")
+        surfaces[surface.name] = surface
+    return surfaces
+
+
+def _from_dict(item: object) -> Surface:
+    if not (isinstance(item, Mapping) and "name" in item and "template" in item):
+        raise ValueError(f"a surface is a Surface or a dict with name and template: {shown(item)}")
+    for key in item:
+        if key not in _KEYS:
+            raise ValueError(
+                f"surface {item['name']!r}: unknown key {key!r}; the keys are {', '.join(_KEYS)}"
+            )
+    return Surface(**item)

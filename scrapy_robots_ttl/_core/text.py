@@ -1,0 +1,38 @@
+"""Text from a site or a user, made safe to show."""
+
+import re
+from enum import Enum
+
+from w3lib.encoding import html_to_unicode
+
+_USERINFO = re.compile(r"(?<=://)[^/?#\s]*@")
+
+
+class Word(str, Enum):
+    """An enum whose members compare, print and serialise as their plain word."""
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+def decoded(data: bytes) -> str:
+    """UTF-8 unless a byte-order mark says otherwise, with every line end as a line feed."""
+    text = html_to_unicode("text/plain; charset=utf-8", data)[1]
+    # RFC 9309 knows three line ends, where str.splitlines() knows eleven.
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def escaped(text: str) -> str:
+    """Spell out each character that a terminal would act on or hide."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def shown(text: object, limit: int = 300) -> str:
+    """One short, inert line for a log or a message, without the passwords of its URLs."""
+    line = _USERINFO.sub("", str(text))
+    return escaped(line if len(line) <= limit else line[:limit] + "...")
