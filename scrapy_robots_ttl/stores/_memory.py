@@ -1,0 +1,54 @@
+"""The default store: one crawler's own memory."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from cachetools import LRUCache
+
+_OVERHEAD_BYTES = 500
+
+
+class _Row(NamedTuple):
+    data: bytes
+    written_at: float
+    expires_at: float
+
+
+class MemoryStore:
+    def __init__(self, max_bytes: int, clock: Callable[[], float] = time.time) -> None:
+        self._now = clock
+        self._rows: LRUCache[str, _Row] = LRUCache(
+            max_bytes, lambda row: min(len(row.data) + _OVERHEAD_BYTES, max_bytes)
+        )
+        self._leases: dict[str, tuple[str, float]] = {}
+
+    def get(self, key: str) -> tuple[bytes, float] | None:
+        row, now = self._rows.get(key), self._now()
+        return (row.data, now - row.written_at) if row and row.expires_at > now else None
+
+    def put(self, key: str, data: bytes, age: float, keep: float) -> None:
+        present, now = self.get(key), self._now()
+        if present is None or not 0 <= present[1] < age:
+            self._rows[key] = _Row(data, now - age, now + keep)
+
+    def delete(self, key: str) -> None:
+        self._rows.pop(key, None)
+
+    def keys(self) -> list[str]:
+        return [key for key in list(self._rows) if self.get(key)]
+
+    def acquire(self, name: str, holder: str, seconds: float) -> float:
+        now = self._now()
+        owner, until = self._leases.get(name, (holder, now))
+        if owner != holder and until > now:
+            return until - now
+        self._leases[name] = (holder, now + seconds)
+        return 0.0
+
+    def release(self, name: str, holder: str, after: float) -> None:
+        if name in self._leases and self._leases[name][0] == holder:
+            self._leases[name] = ("", self._now() + after)
+
+    def close(self) -> None:
+        self._rows.clear()
