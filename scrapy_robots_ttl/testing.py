@@ -1,0 +1,51 @@
+"""For a project's own tests."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+
+from scrapy import Spider
+from scrapy.utils.project import get_project_settings
+
+from ._core.agent import product_token
+from ._core.drift import drifts
+from ._core.rules import Group
+from ._core.surfaces import Registry, Surface
+from ._crawl.config import default_user_agent, read_surfaces
+
+__all__ = ["assert_surfaces_agree"]
+
+
+def assert_surfaces_agree(
+    spider_or_surfaces: Spider | type[Spider] | Iterable[Surface | Mapping[str, object]],
+    robots_file: str | PathLike[str],
+    agent: str | None = None,
+) -> None:
+    """Fail, listing each drift and its rule, unless the saved robots.txt agrees with them all.
+
+    *agent* is a product token or a whole User-Agent. It defaults to the one
+    that the project's and the spider's settings give.
+    """
+    __tracebackhide__ = True
+    settings = get_project_settings()
+    spider = None
+    if isinstance(spider_or_surfaces, Spider | type):
+        spider = spider_or_surfaces
+        if isinstance(spider, Spider) and hasattr(spider, "crawler"):
+            settings = spider.crawler.settings
+        else:
+            spider.update_settings(settings)
+        surfaces = read_surfaces(settings, spider)
+    else:
+        surfaces = Registry(spider_or_surfaces)
+    if not surfaces:
+        raise AssertionError("There are no surfaces to compare: none is declared.")
+    if agent is None:
+        agent = settings["ROBOTSTXT_USER_AGENT"] or default_user_agent(settings, spider)
+    token = product_token(agent)
+    found = drifts(surfaces, "", Group(Path(robots_file).read_bytes(), token))
+    if found:
+        lines = "".join(f"\n  {drift}" for drift in found)
+        raise AssertionError(f"{robots_file} disagrees, for agent '{token}':{lines}")
