@@ -1,0 +1,1 @@
+"""The work behind ``commands``, outside it because Scrapy imports every module there."""

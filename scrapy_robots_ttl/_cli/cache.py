@@ -1,0 +1,87 @@
+"""``scrapy robots cache list`` and ``clear``."""
+
+from __future__ import annotations
+
+import time
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+from scrapy import Spider
+from scrapy.crawler import Crawler
+from scrapy.exceptions import UsageError
+
+from .._core.origin import host_of
+from .._core.policy import is_in_date
+from .._core.record import unpack
+from .._crawl.audit import timestamp
+from .._crawl.store import address, open_store
+from . import output, targets
+from .exits import Exit
+
+if TYPE_CHECKING:
+    from .._crawl.config import Config
+    from ..stores import Store
+    from .inquiry import Call
+
+
+def run(call: Call) -> Exit:
+    action, *rest = call.args or [""]
+    if action not in ("list", "clear"):
+        raise UsageError("write cache list, or cache clear [URL]")
+    origins, subject = targets.origins(rest), call.subject()
+    if rest and not origins:
+        raise UsageError("the list of URLs is empty")
+    if subject.config.store is None:
+        raise UsageError(
+            "no ROBOTS_TTL_STORE is set, so nothing is kept between runs; "
+            "if a spider sets it, add --spider NAME"
+        )
+    with closing(open_store(subject.config.store, Crawler(Spider, subject.settings))) as store:
+        try:
+            keys = sorted(k for k in store.keys() if not origins or k.partition(" ")[0] in origins)  # noqa: SIM118
+            entries = [_entry(store, key, subject.config) for key in keys if action == "list"]
+            for key in keys if action == "clear" else ():
+                store.delete(key)
+        except Exception as error:
+            raise UsageError(f"the store {address(subject.config.store)} failed: {error}") from None
+    if action == "clear" and call.as_json:
+        output.document(removed=len(keys))
+    elif action == "clear":
+        output.say(f"Entries removed: {len(keys)}.")
+    elif call.as_json:
+        output.document(entries=entries)
+    elif entries:
+        rows = [(e["origin"], e["state"], _age(e["age"]), e["user_agent"]) for e in entries]
+        output.table(("origin", "state", "age", "User-Agent"), rows)
+    else:
+        output.say("The store holds no entries.")
+    return Exit.FINE
+
+
+def _entry(store: Store, key: str, config: Config) -> dict[str, Any]:
+    origin, _, user_agent = key.partition(" ")
+    now = time.time()
+    data, age = store.get(key) or (b"", 0.0)
+    record = unpack(data, now - age)
+    state, copy = "unreadable", record.copy if record else None
+    if record is not None:
+        in_date = is_in_date(record, config.terms_for(host_of(origin)), now)
+        state = "in date" if in_date else "expired"
+    return {
+        "origin": origin,
+        "user_agent": user_agent,
+        "state": state,
+        "age": round(age, 3),
+        "denial": record and record.denial,
+        "status": copy and copy.status,
+        "source": copy and copy.source,
+        "fetched_at": copy and timestamp(copy.fetched_at),
+        "sha256": copy and copy.sha256,
+    }
+
+
+def _age(seconds: float) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds // length:.0f} {unit}"
+    return f"{seconds:.0f} s"

@@ -1,0 +1,62 @@
+"""``scrapy robots check``: the verdict and the rule for each URL."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from scrapy.exceptions import UsageError
+
+from .._core.decision import Basis, Decision, Reason
+from .._core.origin import origin_of
+from .._crawl.audit import decision_fields
+from .._crawl.parts import Parts
+from . import output, targets
+from .exits import Exit
+from .inquiry import Call, Question
+from .launch import warn_of_override
+
+
+def run(call: Call) -> Exit:
+    subject = call.subject()
+
+    def known_origins() -> list[str]:
+        if call.opts.file is None:
+            return call.known_origins(subject)
+        return list(subject.config.surfaces.origins) or [targets.NOWHERE]
+
+    urls = targets.urls(call.args, known_origins)
+    if not urls:
+        raise UsageError("check needs a URL, a path, or - and a list on stdin")
+    by_origin: dict[str, list[str]] = {}
+    for url in urls:
+        by_origin.setdefault(origin_of(url), []).append(url)
+    found: dict[str, tuple[Decision, str]] = {}
+
+    def answer(parts: Parts, basis: Basis) -> None:
+        for url in by_origin[basis.origin]:
+            made = parts.judge.decide(url, basis)
+            made = replace(made, url=made.url.removeprefix(targets.NOWHERE))
+            found[url] = made, output.why(made, basis)
+
+    if call.opts.no_robots:
+        warn_of_override()
+    call.ask([Question(subject, list(by_origin), answer)])
+    results = [found[url] for url in urls]
+    if call.as_json:
+        output.document(decisions=[{**decision_fields(made), "why": why} for made, why in results])
+    else:
+        rows = [(_verdict(made), made.url, why) for made, why in results]
+        output.table(("verdict", "URL", "why"), rows)
+    return max(_exit_code(made) for made, _ in results)
+
+
+def _verdict(made: Decision) -> str:
+    if made.reason in (Reason.UNAVAILABLE, Reason.OVERRIDDEN):
+        return str(made.reason)
+    return "allowed" if made.allowed else "refused"
+
+
+def _exit_code(made: Decision) -> Exit:
+    if made.reason is Reason.UNAVAILABLE:
+        return Exit.UNAVAILABLE
+    return Exit.FINE if made.allowed else Exit.DISALLOWED

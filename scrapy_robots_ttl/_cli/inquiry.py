@@ -1,0 +1,220 @@
+"""Putting questions to a real crawler that has a spider's settings and requests no page."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+from scrapy import Spider
+from scrapy.crawler import Crawler
+from scrapy.exceptions import UsageError
+from scrapy.settings import Settings, default_settings
+from scrapy.utils.conf import arglist_to_dict
+
+from .. import signals
+from .._core.change import RulesChange
+from .._core.decision import Basis
+from .._crawl.addon import Addon
+from .._crawl.config import Config, read_config
+from .._crawl.extension import start_origins
+from .._crawl.middleware import parts_of
+from .._crawl.mode import MODES, Mode
+from .._crawl.parts import Parts
+from .._crawl.store import open_store
+from .output import note
+
+if TYPE_CHECKING:
+    from argparse import Namespace
+
+    from scrapy.crawler import CrawlerProcessBase
+
+_ABOVE_ALL = 100
+_MAX_AT_ONCE = 32
+_INTERRUPTED = 130
+# All that a crawl does besides downloading: it could write, send or delete something.
+_BARE_CRAWL: dict[str, object] = {
+    "EXTENSIONS": {},
+    "EXTENSIONS_BASE": {},
+    "ITEM_PIPELINES": {},
+    "SPIDER_MIDDLEWARES": {},
+    "JOBDIR": None,
+    "HTTPCACHE_ENABLED": False,
+    "SCHEDULER": default_settings.SCHEDULER,
+    "SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.ScrapyPriorityQueue",
+    "DUPEFILTER_CLASS": default_settings.DUPEFILTER_CLASS,
+    "STATS_CLASS": default_settings.STATS_CLASS,
+}
+
+
+@dataclass
+class Subject:
+    """A spider, or the project alone, whose view of the rules is asked for."""
+
+    name: str | None
+    spider: object
+    settings: Settings
+    config: Config
+
+    @property
+    def origins(self) -> list[str]:
+        return list(dict.fromkeys([*self.config.surfaces.origins, *start_origins(self.spider)]))
+
+
+@dataclass
+class Question:
+    subject: Subject
+    origins: Sequence[str]
+    #: Called as each origin's answer comes, in place of keeping it: a list may have very many.
+    on_answer: Callable[[Parts, Basis], None] | None = None
+    answers: dict[str, Basis] = field(default_factory=dict)
+    changes: list[RulesChange] = field(default_factory=list)
+    answered: int = 0
+
+
+@dataclass
+class Call:
+    """One run of ``scrapy robots``."""
+
+    process: CrawlerProcessBase
+    args: list[str]
+    opts: Namespace
+
+    @property
+    def as_json(self) -> bool:
+        return bool(self.opts.format == "json")
+
+    def subject(self, name: str | None = None) -> Subject:
+        name = name or self.opts.spider
+        spider: object = None
+        if name is None:
+            if self.opts.spargs:
+                raise UsageError("-a needs --spider")
+            settings = self.process.settings.copy()
+        else:
+            settings, spider = self._made(name)
+        if self.opts.agent:
+            settings.set("ROBOTSTXT_USER_AGENT", self.opts.agent, _ABOVE_ALL)
+        return Subject(name, spider, settings, read_config(settings, spider))
+
+    def _made(self, name: str) -> tuple[Settings, object]:
+        """The spider is made and never opened: it may set its URLs and surfaces as it is made."""
+        names = self.process.spider_loader.list()
+        if name not in names:
+            raise UsageError(f"no spider {name!r}; there are: {', '.join(sorted(names)) or 'none'}")
+        try:
+            arguments = arglist_to_dict(self.opts.spargs or [])
+        except ValueError:
+            raise UsageError("write -a NAME=VALUE") from None
+        crawler = Crawler(self.process.spider_loader.load(name), self.process.settings)
+        try:
+            return crawler.settings, crawler.spidercls.from_crawler(crawler, **arguments)
+        except Exception as error:
+            note(f"spider {name!r} cannot be made ({error}); going by its class. Does it need -a?")
+            return crawler.settings, crawler.spidercls
+
+    def known_origins(self, subject: Subject) -> list[str]:
+        """The subject's; for a project that names none itself, those of its spiders."""
+        if subject.origins or subject.name is not None:
+            return subject.origins
+        spiders = map(self.subject, self.process.spider_loader.list())
+        return list(dict.fromkeys(origin for spider in spiders for origin in spider.origins))
+
+    def ask(self, questions: Sequence[Question], *, afresh: bool = False) -> None:
+        mode = Mode(self.opts.no_robots, True, afresh, self._saved_file(questions))
+        for question in questions:
+            if question.subject.config.store is not None and mode.saved_file is None:
+                # Here, because inside the crawl the same error would come with a traceback.
+                scratch = Crawler(Spider, question.subject.settings)
+                open_store(question.subject.config.store, scratch).close()
+        total = sum(len(question.origins) for question in questions)
+        with Progress(
+            *Progress.get_default_columns()[:2],
+            MofNCompleteColumn(),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            disable=total < 2 or not sys.stderr.isatty(),
+        ) as progress:
+            bar = progress.add_task("Reading robots.txt", total=total)
+            for question in questions:
+                probe = _probe(question, self.process.settings, lambda: progress.advance(bar))
+                crawler = self.process.create_crawler(probe)
+                MODES[crawler] = mode
+                self.process.crawl(crawler)
+            self.process.start()
+        if sum(question.answered for question in questions) < total:
+            note("stopped before every site was read")
+            sys.exit(1 if self.process.bootstrap_failed else _INTERRUPTED)
+
+    def _saved_file(self, questions: Sequence[Question]) -> tuple[str, bytes] | None:
+        if self.opts.file is None:
+            return None
+        limit = max(question.subject.config.max_bytes for question in questions)
+        try:
+            with Path(self.opts.file).open("rb") as file:
+                return self.opts.file, file.read(limit + 1)
+        except OSError as error:
+            raise UsageError(f"cannot read {self.opts.file}: {error.strerror}") from None
+
+
+class _OnlyDownload(Addon):
+    """The last add-on, so that it also undoes what the project's add-ons enable."""
+
+    def update_settings(self, settings: Settings) -> None:
+        settings.set("ROBOTSTXT_OBEY", True, _ABOVE_ALL)
+        super().update_settings(settings)
+        settings.setdict(_BARE_CRAWL, _ABOVE_ALL)
+
+
+def _probe(question: Question, process: Settings, advance: Callable[[], None]) -> type[Spider]:
+    subject = question.subject
+
+    class Probe(Spider):
+        name = subject.name or "robots"
+
+        @classmethod
+        def update_settings(cls, settings: Any) -> None:
+            settings.update(subject.settings)
+            settings.set("TWISTED_REACTOR", process["TWISTED_REACTOR"], _ABOVE_ALL)
+            settings.set("ADDONS", {**settings.getdict("ADDONS"), _OnlyDownload: 1e9}, _ABOVE_ALL)
+
+        def __getattr__(self, name: str) -> Any:
+            # Its surfaces, and whatever the project's middlewares read from their spider.
+            return getattr(subject.spider, name)
+
+        def closed(self, reason: str) -> None:
+            if self.crawler.stats.get_value("robots_ttl/store/errors"):
+                note("the store failed; the answers come from the sites alone")
+
+        def changed(self, change: RulesChange) -> None:
+            question.changes.append(change)
+
+        async def start(self) -> AsyncIterator[Any]:
+            self.crawler.signals.connect(self.changed, signals.rules_changed)
+            parts = parts_of(self.crawler, "scrapy robots")
+            at_once = min(self.settings.getint("CONCURRENT_REQUESTS") or _MAX_AT_ONCE, _MAX_AT_ONCE)
+            origins = iter(question.origins)
+            await parts.runtime.together(self.work(parts, origins) for _ in range(at_once))
+            return
+            yield
+
+        async def work(self, parts: Parts, origins: Iterable[str]) -> None:
+            for origin in origins:
+                basis = await parts.cache.resolve(origin, parts.askers.of(None), holds=False)
+                if parts.runtime.stopping:
+                    return
+                if basis.rules and basis.rules.copy.cut_at:
+                    note(f"{basis.source} is read only up to ROBOTS_TTL_MAX_BYTES")
+                if question.on_answer is None:
+                    question.answers[origin] = basis
+                else:
+                    question.on_answer(parts, basis)
+                question.answered += 1
+                advance()
+
+    return Probe

@@ -1,0 +1,116 @@
+"""What ``crawl`` and ``runspider`` add to Scrapy's own: the override and the exit codes."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from scrapy import signals
+from scrapy.commands import ScrapyCommand
+from scrapy.exceptions import UsageError
+
+from .._core.text import shown
+from .._crawl import components
+from .._crawl.audit import AUDIT_FAILED
+from .._crawl.fetch import FETCH_KEY
+from .._crawl.mode import MODES, Mode
+from .exits import Exit
+
+if TYPE_CHECKING:
+    from argparse import ArgumentParser, Namespace
+
+    from scrapy import Request
+    from scrapy.crawler import Crawler
+    from scrapy.settings import BaseSettings
+
+_EXIT_FOR_REASON = {
+    "robots_blocked": Exit.BLOCKED,
+    "robots_drift": Exit.DRIFT,
+    "robots_disallowed": Exit.DISALLOWED,
+    "robots_unavailable": Exit.UNAVAILABLE,
+    AUDIT_FAILED: 1,
+}
+
+
+def warn_of_override() -> None:
+    # Not through logging, which a setting could silence.
+    print("WARNING: --no-robots: URLs that robots.txt disallows are let through.", file=sys.stderr)
+
+
+class Launcher(ScrapyCommand):
+    _got_a_page = False
+
+    def add_options(self, parser: ArgumentParser) -> None:
+        super().add_options(parser)
+        parser.allow_abbrev = False  # or --no-r would do
+        parser.add_argument(
+            "--no-robots",
+            action="store_true",
+            help="fetch URLs that robots.txt disallows; the pace and the failure policy still hold",
+        )
+
+    def run(self, args: list[str], opts: Namespace) -> None:
+        process = self.crawler_process
+        assert process is not None
+        create_crawler = process.create_crawler
+        ours: list[Crawler] = []
+
+        def create_and_prepare(spider: Any) -> Crawler:
+            crawler = create_crawler(spider)
+            if not ours:  # not for crawls that the spider starts in its turn
+                ours.append(crawler)
+                self._prepare(crawler, opts.no_robots)
+            return crawler
+
+        # Scrapy's commands make their crawler inside run(), with no hook for a subclass.
+        process.create_crawler = create_and_prepare  # type: ignore[method-assign,assignment]
+        try:
+            if unknown := [arg for arg in args if arg.startswith("-")]:
+                raise _Mistake(f"unknown option {shown(unknown[0])}; options are written in full")
+            super().run(args, opts)  # type: ignore[safe-super]
+        except _Mistake as mistake:
+            print(f"scrapy: error: {mistake}", file=sys.stderr)
+            self.exitcode = Exit.USAGE
+        if ours and not self.exitcode:
+            self.exitcode = self._exit_code(ours[0])
+
+    def _prepare(self, crawler: Crawler, override: bool) -> None:
+        crawler.signals.connect(self._response_received, signals.response_received)
+        if override:
+            if not _has_middleware(crawler.settings):
+                raise _Mistake(
+                    "--no-robots has nothing to override: RobotsTTLMiddleware is not enabled for "
+                    f"this spider. Set ADDONS = {{{components.ADDON!r}: 100}}, and leave "
+                    "ROBOTSTXT_OBEY on."
+                )
+            MODES[crawler] = Mode(override=True)
+            warn_of_override()
+
+    def _response_received(self, request: Request) -> None:
+        self._got_a_page = self._got_a_page or FETCH_KEY not in request.meta
+
+    def _exit_code(self, crawler: Crawler) -> int:
+        stats = crawler.stats.get_stats() if crawler.spider else {}
+        code = _EXIT_FOR_REASON.get(stats.get("finish_reason", ""), Exit.FINE)
+        if self._got_a_page or code in (Exit.BLOCKED, 1):
+            return code
+        if stats.get("robots_ttl/unavailable"):
+            return Exit.UNAVAILABLE
+        return code or (Exit.DISALLOWED if stats.get("robotstxt/forbidden") else Exit.FINE)
+
+
+class _Mistake(UsageError):
+    """A usage error of ours, told in one line."""
+
+
+def _has_middleware(settings: BaseSettings) -> bool:
+    if components.is_turned_off(settings):
+        return False
+    listed = [
+        position
+        for component, position in settings.getdict("DOWNLOADER_MIDDLEWARES").items()
+        if components.names(component, components.MIDDLEWARE)
+    ]
+    if listed:
+        return any(position is not None for position in listed)
+    return components.is_enabled(settings, "ADDONS", components.ADDON)

@@ -1,0 +1,57 @@
+"""``scrapy robots``: from the arguments to a sub-command."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+from scrapy.exceptions import UsageError
+
+from .._crawl.values import ConfigError
+from . import cache, check, drift, show, verify
+from .inquiry import Call
+
+if TYPE_CHECKING:
+    from argparse import Namespace
+
+    from scrapy.crawler import CrawlerProcessBase
+
+_FLAGS = {
+    "spider": "--spider",
+    "spargs": "-a",
+    "agent": "--agent",
+    "file": "--file",
+    "no_robots": "--no-robots",
+}
+_OF_RULES = ("spider", "spargs", "agent", "file")
+#: Each sub-command, with the options that it takes besides --format.
+_SUBCOMMANDS = {
+    "check": (check.run, (*_OF_RULES, "no_robots")),
+    "drift": (drift.run, _OF_RULES),
+    "cache": (cache.run, ("spider", "spargs")),
+    "verify": (verify.run, ()),
+}
+_BROKEN_PIPE = 141
+
+
+def main(process: CrawlerProcessBase, args: list[str], opts: Namespace) -> int:
+    for arg in args:
+        if arg.startswith("-") and arg != "-":
+            raise UsageError(f"unknown option {arg}; see scrapy robots --help")
+    name = args[0] if args and args[0] in _SUBCOMMANDS else ""
+    run, takes = _SUBCOMMANDS.get(name, (show.run, _OF_RULES))
+    if not name and args and args[0].isalpha() and args[0] != "localhost":
+        raise UsageError(f"{args[0]!r} is neither a URL nor one of {', '.join(_SUBCOMMANDS)}")
+    for option, flag in _FLAGS.items():
+        if getattr(opts, option) and option not in takes:
+            raise UsageError(f"{flag} does not go with {name or 'the listing'}")
+    try:
+        code = run(Call(process, args[1:] if name else args, opts))
+        sys.stdout.flush()
+    except ConfigError as error:
+        raise UsageError(str(error)) from None
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+    return int(code)

@@ -1,0 +1,83 @@
+"""Tables for people and JSON for programs. No text from outside can act on a terminal."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from .._core.decision import Basis, Decision, Reason
+from .._core.policy import Standing
+from .._core.rules import Rule
+from .._core.text import escaped, shown
+
+FORMAT = 1
+_STYLES = {"allowed": "green", "refused": "red", "unavailable": "red", "overridden": "yellow"}
+_STYLES |= dict.fromkeys(("narrowed", "widened"), "red")
+#: A piped column is padded up to this, so that one long cell does not widen every row.
+_MAX_PADDING = 60
+
+
+def _encodable(text: str) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    return escaped(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def say(line: str = "") -> None:
+    print(_encodable(line))
+
+
+def note(message: str) -> None:
+    print(f"scrapy robots: {shown(message, limit=1000)}", file=sys.stderr)
+
+
+def document(**fields: object) -> None:
+    print(json.dumps({"version": FORMAT, **fields}, indent=2))
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    cells = [[_encodable(str(cell)) for cell in row] for row in rows]
+    if sys.stdout.isatty():
+        drawn = Table(box=None, pad_edge=False, header_style="bold")
+        for heading in headings:
+            drawn.add_column(heading, overflow="fold")
+        for row in cells:
+            drawn.add_row(*(Text(cell, _STYLES.get(cell, "")) for cell in row))
+        Console().print(drawn)
+        return
+    lines = [headings, *cells]
+    widths = [min(max(map(len, column)), _MAX_PADDING) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def rule_words(rule: Rule | None) -> str:
+    return f"line {rule.line}: {rule.text}" if rule else "no rule"
+
+
+def trouble_words(basis: Basis) -> str | None:
+    """What stands in the way of fresh rules, if anything does."""
+    if basis.trouble is None:
+        return None
+    then = {
+        Standing.DENIED: ", which counts as no rules",
+        Standing.STALE: "; the last good copy stands in",
+        Standing.OPEN: "; the policy is open",
+    }.get(basis.standing, "")
+    return f"robots.txt cannot be read: {shown(basis.trouble.reason).rstrip('.')}{then}"
+
+
+def why(decision: Decision, basis: Basis) -> str:
+    """The grounds of a decision, short enough for a table."""
+    words = {
+        Reason.DECLARED_DISALLOWED: f"surface {decision.surface} is declared disallowed",
+        Reason.UNDECLARED: "on no declared surface",
+        Reason.MAX_DELAY: f"{rule_words(decision.rule)} (over ROBOTS_TTL_MAX_DELAY)",
+    }.get(decision.reason)
+    if words is None and basis.rules is not None:
+        words = rule_words(decision.rule) if basis.rules.copy.is_file else "no robots.txt"
+    return "; ".join(filter(None, (words, trouble_words(basis))))

@@ -1,0 +1,97 @@
+"""``scrapy robots [URL]``: all that a site's robots.txt says to our agent."""
+
+from __future__ import annotations
+
+from scrapy.exceptions import UsageError
+
+from .._core.decision import Basis
+from .._core.policy import Standing
+from .._core.rules import Group, as_rule
+from .._crawl.api import sitemaps_in
+from .._crawl.audit import rule_fields, timestamp
+from . import comparison, output, targets
+from .comparison import Compared
+from .exits import Exit
+from .inquiry import Call, Question
+
+
+def run(call: Call) -> Exit:
+    subject = call.subject()
+    if call.args:
+        origins = targets.origins(call.args)
+    elif call.opts.file is not None:
+        origins = list(subject.config.surfaces.origins) or [targets.NOWHERE]
+    else:
+        origins = call.known_origins(subject)
+    if not origins:
+        raise UsageError("no site is known; give a URL, --spider NAME or --file PATH")
+    question = Question(subject, origins)
+    call.ask([question])
+
+    code, sites = Exit.FINE, []
+    for basis in map(question.answers.__getitem__, origins):
+        group = basis.rules.group if basis.rules else Group(b"", basis.agent)
+        rows = (
+            comparison.compare(subject.config.surfaces, basis.origin, group) if basis.rules else []
+        )
+        if basis.standing in (Standing.UNAVAILABLE, Standing.OPEN):
+            code = Exit.UNAVAILABLE
+        elif any(row.drift for row in rows):
+            code = max(code, Exit.DRIFT)
+        if call.as_json:
+            sites.append(_fields(basis, group, rows))
+        else:
+            if basis.origin != origins[0]:
+                output.say()
+            _print(basis, group, rows)
+    if call.as_json:
+        output.document(sites=sites)
+    return code
+
+
+def _fields(basis: Basis, group: Group, rows: list[Compared]) -> dict[str, object]:
+    copy = basis.rules.copy if basis.rules else None
+    return {
+        "origin": None if basis.origin == targets.NOWHERE else basis.origin,
+        "agent": basis.agent,
+        "source": basis.source,
+        "status": copy and copy.status,
+        "fetched_at": copy and timestamp(copy.fetched_at),
+        "sha256": copy and copy.sha256,
+        "trouble": output.trouble_words(basis),
+        "rules": [rule_fields(as_rule(line)) for line in group.rules],
+        "delay": group.delay,
+        "delay_rule": rule_fields(as_rule(group.delay_line) if group.delay_line else None),
+        "records": [{"line": line.number, "text": line.text} for line in group.records],
+        "sitemaps": sitemaps_in(basis),
+        "surfaces": [row.fields() for row in rows],
+    }
+
+
+def _print(basis: Basis, group: Group, rows: list[Compared]) -> None:
+    output.say(f"{basis.source}, for agent '{basis.agent}'")
+    if trouble := output.trouble_words(basis):
+        output.say(trouble)
+    if basis.rules is None:
+        return
+    output.say()
+    if group.rules:
+        output.table(("line", "rule"), [(line.number, line.text) for line in group.rules])
+    elif basis.rules.copy.is_file:
+        output.say("No rule applies: everything is allowed.")
+    else:
+        output.say(
+            f"There is no such file (HTTP {basis.rules.copy.status}): everything is allowed."
+        )
+    output.say()
+    if group.delay_line is None:
+        output.say("Pace: none asked for")
+    else:
+        output.say(f"Pace: {group.delay:g} s ({output.rule_words(as_rule(group.delay_line))})")
+    for line in group.records:
+        output.say(f"Record: {output.rule_words(as_rule(line))}")
+    for url in sitemaps_in(basis):
+        output.say(f"Sitemap: {url}")
+    if rows:
+        output.say()
+        comparison.print_table(rows)

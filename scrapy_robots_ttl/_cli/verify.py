@@ -1,0 +1,129 @@
+"""``scrapy robots verify``: replay an audit log offline, one line at a time."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import zlib
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from scrapy.exceptions import UsageError
+
+from .._core.decision import LETS_OUT, WITHOUT_CONSENT, Reason
+from .._core.rules import Group
+from .._crawl.audit import FORMAT, rule_fields
+from . import output
+from .exits import Exit
+
+if TYPE_CHECKING:
+    from .inquiry import Call
+
+
+class Finding(NamedTuple):
+    line: int
+    kind: str
+    url: str | None
+    detail: str
+
+
+def run(call: Call) -> Exit:
+    if len(call.args) != 1:
+        raise UsageError("verify takes the path of one audit log")
+    try:
+        log = Path(call.args[0]).open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise UsageError(f"cannot read {call.args[0]}: {error.strerror}") from None
+    replay, count = Replay(), 0
+    # Findings are printed as they come, JSON too: there can be one for every line.
+    if call.as_json:
+        print(f'{{"version": {output.FORMAT}, "findings": [', end="")
+    with log:
+        for count, finding in enumerate(replay.findings(log), 1):
+            if call.as_json:
+                print("," * (count > 1), "\n  ", json.dumps(finding._asdict()), sep="", end="")
+            else:
+                what = ": ".join(filter(None, (finding.url, finding.detail)))
+                output.say(f"line {finding.line}: {finding.kind.replace('_', ' ')}: {what}")
+    totals = {
+        "decisions": replay.decisions,
+        "files": len(replay.files),
+        "not_replayed": replay.not_replayed,
+    }
+    if call.as_json:
+        print(f"\n], {json.dumps(totals)[1:]}")
+    else:
+        output.say(f"Decisions: {replay.decisions}. Files: {len(replay.files)}. Findings: {count}.")
+        if replay.not_replayed:
+            output.say(f"Made by another ROBOTSTXT_PARSER, not replayed: {replay.not_replayed}.")
+    return Exit.FOUND if count else Exit.FINE
+
+
+class Replay:
+    def __init__(self) -> None:
+        self.decisions = self.not_replayed = 0
+        #: Compressed bodies by their hash; None for one that was changed.
+        self.files: dict[str, bytes | None] = {}
+        self._group = lru_cache(maxsize=256)(self._parse)
+
+    def _parse(self, packed: bytes, agent: str) -> Group:
+        return Group(zlib.decompress(packed), agent)
+
+    def findings(self, lines: Iterable[bytes]) -> Iterator[Finding]:
+        for number, line in enumerate(lines, 1):
+            if not line.strip():
+                continue
+            try:
+                found = self._read(json.loads(line))
+            except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+                found = "damaged_line", None, "it is no whole entry of an audit log"
+                if not line.endswith(b"\n"):
+                    found = "torn_line", None, "the last line is cut short, as by a crash"
+            if found is not None:
+                yield Finding(number, *found)
+
+    def _read(self, entry: dict[str, Any]) -> tuple[str, str | None, str] | None:
+        if entry["version"] > FORMAT:
+            return "newer_format", None, f"version {entry['version']}; upgrade scrapy-robots-ttl"
+        if entry["type"] == "robots":
+            body = entry["body"].encode(errors="surrogateescape")
+            is_whole = hashlib.sha256(body).hexdigest() == entry["sha256"]
+            self.files[entry["sha256"]] = zlib.compress(body) if is_whole else None
+            if not is_whole:
+                return "changed_file", str(entry["source"]), "the body does not match its sha256"
+        elif entry["type"] == "decision":
+            found = self._judge(entry, Reason(entry["reason"]))
+            self.decisions += 1
+            return found and (found[0], str(entry["url"]), found[1])
+        elif entry["type"] != "start":
+            raise ValueError
+        return None
+
+    def _judge(self, entry: dict[str, Any], reason: Reason) -> tuple[str, str] | None:
+        rule, sha256 = entry["rule"], entry["sha256"]
+        if entry["allowed"] is not (reason in LETS_OUT):
+            return "disagrees", f"'allowed' does not go with the reason {reason}"
+        if reason in WITHOUT_CONSENT:
+            against = f" (line {rule['line']}: {rule['text']})" if rule else ""
+            return "without_consent", f"{reason}{against}"
+        if sha256 is None:
+            needs_file = reason in (Reason.ALLOWED, Reason.STALE, Reason.DISALLOWED)
+            return ("missing_file", "it names no robots.txt") if needs_file else None
+        if sha256 not in self.files:
+            return "missing_file", "its robots.txt is not in the log"
+        packed = self.files[sha256]
+        if packed is None:
+            return None  # the changed file is the finding
+        if "parser" in entry:
+            self.not_replayed += 1
+            return None
+        group = self._group(packed, entry["agent"])
+        allows, deciding = group.allows(entry["url"]), group.rule_for(entry["url"])
+        if allows == (reason is Reason.DISALLOWED) or (
+            reason is not Reason.MAX_DELAY and rule != rule_fields(deciding)
+        ):
+            says = "allows" if allows else "disallows"
+            return "disagrees", f"the recorded file {says} it ({output.rule_words(deciding)})"
+        return None
