@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 async def check(crawler: Crawler, url: str) -> Decision:
     """What the crawl would decide on *url* now. It may wait for rules; it requests no page."""
     parts = parts_of(crawler, "check()")
-    return parts.judge.decide(Request(url).url, await _basis(parts, url))
+    basis = await _basis(parts, url)
+    return parts.judge.decide(Request(url).url, basis)
 
 
 async def sitemaps(crawler: Crawler, url: str) -> list[str]:
@@ -48,7 +49,8 @@ def sitemaps_in(basis: Basis) -> list[str]:
 
 async def _basis(parts: Parts, url: str) -> Basis:
     try:
-        origin = origin_of(url)
+        origin_of(url)
+        origin = origin_of(Request(url).url)  # as the crawl would spell it
     except ValueError as error:
         raise ValueError(f"{shown(url)} has no robots.txt: {error}") from None
     return await parts.cache.resolve(origin, parts.askers.of(None))

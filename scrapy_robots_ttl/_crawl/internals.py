@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from scrapy.extensions.spiderstate import SpiderState
 from scrapy.pqueues import DownloaderAwarePriorityQueue, ScrapyPriorityQueue
 
 if TYPE_CHECKING:
@@ -49,6 +50,14 @@ def add_last_step(engine: ExecutionEngine, ours: object, step: Callable[..., Any
     if needed:
         manager.methods["process_request"].append(step)
     return needed
+
+
+def keep_spider_state(crawler: Crawler) -> None:
+    """Before an error in the scheduler's opening. Scrapy then closes a spider that it never
+    opened, and would overwrite the job's ``spider.state`` with nothing."""
+    extension = crawler.get_extension(SpiderState)
+    if extension is not None and crawler.spider is not None:
+        extension.spider_opened(crawler.spider)
 
 
 class Lanes:

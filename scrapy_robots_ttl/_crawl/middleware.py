@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from functools import partial
 from typing import TYPE_CHECKING
 
 from scrapy import signals
@@ -14,7 +15,7 @@ from .._core.origin import host_of, is_http, origin_of
 from .._core.policy import Standing
 from .._core.text import shown
 from ..exceptions import RobotsDisallowed, RobotsUnavailable
-from . import components, internals
+from . import components, internals, jobdir
 from .askers import user_agent_of
 from .audit import AUDIT_FAILED
 from .cache import Pending
@@ -48,6 +49,7 @@ class RobotsTTLMiddleware:
                 "Remove that setting to turn it on."
             )
         components.refuse_stock(crawler.settings)
+        jobdir.refuse_unresumable(crawler.settings)
         return cls(Parts(Runtime(crawler)))
 
     def __init__(self, parts: Parts) -> None:
@@ -139,23 +141,30 @@ class RobotsTTLMiddleware:
         self, ticket: Ticket, reason: Reason, surface: Surface | None, basis: Basis
     ) -> None:
         parts, request = self._parts, ticket.request
-        if parts.audit is not None or reason in WITHOUT_CONSENT:
-            made = decision(request.url, reason, surface, basis)
-            if not self._audited(made, basis):
-                raise IgnoreRequest(f"{shown(made.url)} was not sent: it could not be audited.")
-            if reason in WITHOUT_CONSENT:
-                rule = made.rule.text if made.rule else None
-                request.meta[META_KEY] = {
-                    "reason": reason.value,
-                    "rule": rule,
-                    "source": made.source,
-                }
-        parts.report.let_out(reason, surface)
-        if ticket.host.gate.delay:
-            parts.report.count("paced")
+        if reason in WITHOUT_CONSENT:
+            rule = basis.rules.group.rule_for(request.url) if basis.rules else None
+            mark = {"reason": reason.value, "rule": rule and rule.text, "source": basis.source}
+            request.meta[META_KEY] = mark
         parts.room.warn_if_crowded()
-        ticket.agent = basis.agent
         parts.traffic.let_through(ticket)
+        if parts.askers.others_follow and ticket.agent is None:
+            # The last step may judge it again, and then this must not count.
+            ticket.agent = basis.agent
+            ticket.account = partial(self._account, ticket, reason, surface, basis)
+        elif not self._account(ticket, reason, surface, basis):
+            raise _unaudited(request)
+
+    def _account(
+        self, ticket: Ticket, reason: Reason, surface: Surface | None, basis: Basis
+    ) -> bool:
+        """Count and audit a request that is let out. False if the audit log has failed."""
+        parts = self._parts
+        if parts.audit is not None and not self._audited(
+            decision(ticket.request.url, reason, surface, basis), basis
+        ):
+            return False
+        parts.report.let_out(reason, surface, is_paced=ticket.host.gate.delay > 0)
+        return True
 
     def _refusal(
         self, request: Request, reason: Reason, surface: Surface | None, basis: Basis
@@ -191,7 +200,12 @@ class RobotsTTLMiddleware:
         """Judge again if a later middleware has made the request another agent's."""
         parts = self._parts
         ticket = parts.traffic.find(request, Stage.PASSED)
-        if ticket is None or ticket.agent == parts.cache.agent(user_agent_of(request) or ""):
+        if ticket is None or ticket.account is None:
+            return None
+        account, ticket.account = ticket.account, None
+        if ticket.agent == parts.cache.agent(user_agent_of(request) or ""):
+            if not account():
+                raise _unaudited(request)
             return None
         parts.traffic.take_back(ticket)
         request.meta.pop(META_KEY, None)
@@ -223,6 +237,10 @@ class RobotsTTLMiddleware:
             and not self._parts.fetcher.is_ours(request)
         ):
             self._parts.report.challenge(request, response)
+
+
+def _unaudited(request: Request) -> IgnoreRequest:
+    return IgnoreRequest(f"{shown(request.url)} was not sent: the audit log cannot be written.")
 
 
 def parts_of(crawler: Crawler, who: str) -> Parts:

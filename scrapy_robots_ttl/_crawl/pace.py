@@ -45,7 +45,7 @@ class Host:
 class Ticket:
     """One request, from the queue or the middleware until it has left the downloader."""
 
-    __slots__ = ("agent", "from_queue", "has_lease", "host", "request", "stage")
+    __slots__ = ("account", "agent", "from_queue", "has_lease", "host", "request", "stage")
 
     def __init__(self, request: Request, host: Host, stage: Stage) -> None:
         self.request = request
@@ -53,8 +53,10 @@ class Ticket:
         self.stage = stage
         self.from_queue = stage is Stage.POPPED
         self.has_lease = False
-        #: The product token that it was judged as.
+        #: Where other middlewares follow ours: the product token that it was judged as, and
+        #: the counting and auditing that wait until that judgement is known to stand.
         self.agent: str | None = None
+        self.account: Callable[[], bool] | None = None
 
 
 class Traffic:
@@ -208,6 +210,8 @@ class Traffic:
 
     def finish(self, ticket: Ticket, *, sent: bool = True) -> None:
         host = ticket.host
+        if ticket.account is not None:  # a later middleware has dealt with it
+            ticket.account()
         self._tickets[ticket.request].remove(ticket)
         if not self._tickets[ticket.request]:
             del self._tickets[ticket.request]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import OrderedDict
 from contextlib import suppress
 from pathlib import Path
@@ -11,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from scrapy.pqueues import DownloaderAwarePriorityQueue
 
 from .._core.origin import host_of, origin_of
-from .components import QUEUE, is_turned_off
-from .internals import Lanes
+from . import jobdir
+from .components import is_turned_off
+from .internals import Lanes, keep_spider_state
 from .middleware import parts_of
 from .values import ConfigError
 
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from scrapy import Request
     from scrapy.crawler import Crawler
 
-FORMAT = 1
-_FORMAT_FILE = "robots-ttl.json"
 #: Below any load. A host whose rules just came goes first, while they are still in the cache.
 _FIRST = -1
 
@@ -48,9 +46,11 @@ class HostPriorityQueue:
     def __init__(
         self, crawler: Crawler, downstream_queue_cls: Any, key: str, startprios: Any, **kwargs: Any
     ) -> None:
-        parts = parts_of(crawler, "HostPriorityQueue")
-        if key:
-            _check_job_directory(key, startprios)
+        try:
+            parts = parts_of(crawler, "HostPriorityQueue")
+        except ConfigError:
+            keep_spider_state(crawler)
+            raise
         self._directory = key
         self._traffic = parts.traffic
         self._parking = parts.parking
@@ -112,7 +112,7 @@ class HostPriorityQueue:
 
     def close(self) -> dict[str, list[int]]:
         if self._directory:
-            Path(self._directory, _FORMAT_FILE).write_text(json.dumps({"version": FORMAT}))
+            jobdir.mark(self._directory)
         return self._lanes.close()
 
     def _next_lane(self) -> str | None:
@@ -171,17 +171,3 @@ def _lane_of(request: Request) -> str:
 def _host_of(lane: str) -> str:
     # A lane resumed from Scrapy's default queue is named after its download slot.
     return host_of(lane) if "://" in lane else lane
-
-
-def _check_job_directory(directory: str, state: object) -> None:
-    if state and not isinstance(state, dict):
-        raise ConfigError(
-            f"{directory} was written by another priority queue, and {QUEUE} has left it "
-            "untouched. Finish that job with "
-            "-s SCHEDULER_PRIORITY_QUEUE=scrapy.pqueues.ScrapyPriorityQueue, or use a new JOBDIR."
-        )
-    marker = Path(directory, _FORMAT_FILE)
-    if marker.exists() and json.loads(marker.read_text())["version"] > FORMAT:
-        raise ConfigError(
-            f"{directory} has a newer format, and was left untouched. Upgrade scrapy-robots-ttl."
-        )

@@ -87,8 +87,10 @@ class Reporter:
 
     # Requests
 
-    def let_out(self, reason: Reason, surface: Surface | None) -> None:
+    def let_out(self, reason: Reason, surface: Surface | None, *, is_paced: bool) -> None:
         self.count(_STAT_OF[reason])
+        if is_paced:
+            self.count("paced")
         if reason is Reason.STALE:
             self.count("cache/stale")
         if self._config.surfaces:

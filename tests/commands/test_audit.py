@@ -1,0 +1,112 @@
+import json
+import os
+import tracemalloc
+
+import pytest
+import scrapy
+
+from scrapy_robots_ttl._cli.verify import Replay
+from tests.support.crawling import crawl, logged
+from tests.support.site import RULES, status
+
+
+def entries(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def verify(project, log):
+    done = project.run("robots", "verify", log, "--format", "json")
+    assert done.stderr == ""
+    return done.returncode, [(f["line"], f["kind"]) for f in json.loads(done.stdout)["findings"]]
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "audit.jsonl"
+
+
+async def test_it_has_each_decision_and_each_distinct_file_once(sites, setup, project):
+    one, twin, odd = sites(), sites(), sites(b"# caf\xe9\n" + RULES.encode())
+    urls = [site.url + path for site in (one, twin, odd) for path in ("/open", "/private")]
+    await crawl(urls, setup, audit_log=project.path / "logs" / "%(name)s-%(time)s.jsonl")
+    (log,) = (project.path / "logs").glob("recorder-20??-*.jsonl")
+    found = entries(log)
+    assert {entry["version"] for entry in found} == {1}
+    assert sum(entry["type"] == "robots" for entry in found) == 2
+    decisions = [(e["url"], e["allowed"]) for e in found if e["type"] == "decision"]
+    assert sorted(decisions) == sorted((url, "open" in url) for url in urls)
+    assert verify(project, log) == (0, [])
+
+
+async def test_verify_lists_what_went_out_without_consent(sites, project, log):
+    site, broken = sites(), sites(status(503))
+    exempt = scrapy.Request(site.url + "/private", meta={"dont_obey_robotstxt": True})
+    await crawl([exempt, broken.url + "/1", site.url], audit_log=log, failure_policy="open")
+    project.spider([site.url + "/private/2"], ROBOTS_TTL_AUDIT_LOG=str(log))
+    project.run("crawl", "one", "--no-robots")
+    done = project.run("robots", "verify", log)
+    assert sorted(line.split(": ", 1)[1] for line in done.stdout.splitlines()[:-1]) == [
+        f"without consent: {site.url}/private/2: overridden (line 2: Disallow: /private)",
+        f"without consent: {site.url}/private: meta",
+        f"without consent: {broken.url}/1: fail_open",
+    ]
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (
+        1,
+        "Decisions: 4. Files: 1. Findings: 3.",
+    )
+
+
+@pytest.mark.parametrize(
+    ("damage", "findings"),
+    [
+        (lambda text: text[:-20], [(3, "torn_line")]),
+        (lambda text: text.replace("Disallow: /private", "Disallow: /x"), [(2, "changed_file")]),
+        (lambda text: text.replace("/open", "/private"), [(3, "disagrees")]),
+        (lambda text: text.replace('"robots"', '"start"'), [(3, "missing_file")]),
+        (lambda text: text + '[]\n{"version": 2}\n', [(4, "damaged_line"), (5, "newer_format")]),
+        (lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n"), []),
+    ],
+)
+async def test_verify_names_damage(site, project, log, damage, findings):
+    await crawl([site.url + "/open"], audit_log=log)
+    log.write_text(damage(log.read_text()))
+    assert verify(project, log) == (bool(findings), findings)
+
+
+async def test_it_is_appended_to_even_after_a_torn_line(site, project, log):
+    await crawl([site.url + "/1"], audit_log=log)
+    torn = log.read_bytes()[:-20]
+    log.write_bytes(torn)
+    await crawl([site.url + "/2"], audit_log=log)
+    assert log.read_bytes().startswith(torn)
+    assert verify(project, log) == (1, [(3, "damaged_line")])
+
+
+async def test_verify_needs_no_more_memory_for_more_decisions(site, log):
+    await crawl([site.url + "/open"], audit_log=log)
+    *start, decision = log.read_bytes().splitlines(keepends=True)
+    replay = Replay()
+    assert list(replay.findings(start)) == []
+    tracemalloc.start()
+    try:
+        lines = (decision.replace(b"/open", b"/open/%d" % n) for n in range(10_000))
+        assert list(replay.findings(lines)) == []
+        assert tracemalloc.get_traced_memory()[1] < 500_000
+    finally:
+        tracemalloc.stop()
+    assert replay.decisions == 10_000
+
+
+@pytest.mark.logs_errors
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+async def test_a_log_that_fills_up_stops_the_crawl_with_nothing_unrecorded(site, log, caplog):
+    async def work(spider):
+        await spider.get(site.url + "/1")
+        (ours,) = (n for n in os.listdir("/dev/fd") if os.path.realpath(f"/dev/fd/{n}") == str(log))
+        with open("/dev/full", "wb") as full:
+            os.dup2(full.fileno(), int(ours))
+        spider.crawler.engine.crawl(spider.request(site.url + "/2"))
+
+    run = await crawl(work, audit_log=log)
+    assert (site.pages, run.stats["finish_reason"]) == (["/1"], "robots_audit_failed")
+    assert "No space left" in logged(caplog, "ERROR")[0]

@@ -1,0 +1,205 @@
+import fcntl
+import json
+import os
+import pty
+import struct
+import subprocess
+import sys
+import termios
+from contextlib import suppress
+
+import pytest
+
+from tests.support.project import finish, start_scrapy
+from tests.support.site import RULES, Reply, paced, status
+
+SURFACES = [
+    {"name": "open", "template": "/open/{id}"},
+    {"name": "private", "template": "/private/{id}", "allowed": False},
+]
+
+
+def on_a_terminal(project, *args):
+    """What an 80-column terminal receives."""
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    env = {"TERM": "xterm", "COLUMNS": "80"}
+    process = project.start("robots", *args, stdout=theirs, stderr=theirs, env=env)
+    os.close(theirs)
+    received = b""
+    with suppress(OSError):
+        while chunk := os.read(ours, 65536):
+            received += chunk
+    os.close(ours)
+    finish(process)
+    return received.decode()
+
+
+def test_the_listing_has_the_rules_of_our_group_outside_a_project_too(site, goodreads, tmp_path):
+    site.robots = goodreads + "\nLicense: https://books.example/licence\n"
+    done = finish(start_scrapy("robots", site.url + "/any", "--format", "json", cwd=tmp_path))
+    (found,) = json.loads(done.stdout)["sites"]
+    assert (done.returncode, done.stderr, site.pages) == (0, "", [])
+    assert [rule["line"] for rule in found["rules"]] == list(range(51, 80))
+    assert found["agent"] == "scrapy"
+    assert len(found["sitemaps"]) == goodreads.count("Sitemap:")
+    assert [record["text"] for record in found["records"]] == [
+        "License: https://books.example/licence"
+    ]
+
+
+def test_the_listing_of_a_spider_shows_its_surfaces(site, project):
+    site.robots = paced(2) + "Sitemap: /map.xml\n"
+    project.spider([site.url], surfaces=SURFACES, USER_AGENT="ownbot/1")
+    done = project.run("robots", "--spider", "one")
+    assert done.stdout == (
+        f"{site.url}/robots.txt, for agent 'ownbot'\n\n"
+        "line  rule\n"
+        "2     Disallow: /private\n\n"
+        "Pace: 2 s (line 3: Crawl-delay: 2)\n"
+        f"Sitemap: {site.url}/map.xml\n\n"
+        "surface  declared    drift  decided by\n"
+        "open     allowed     -      no rule\n"
+        "private  disallowed  -      line 2: Disallow: /private\n"
+    )
+    assert (done.returncode, site.robots_hits[0].headers["User-Agent"]) == (0, "ownbot/1")
+
+
+@pytest.mark.parametrize(
+    ("args", "code", "words"),
+    [
+        (["/work/editions/2792775"], 0, "line 51: Allow: /work/editions"),
+        (["/book/show/2767052?reviewFilters=%7B%7D"], 7, "line 79: Disallow: /*reviewFilters"),
+        (["/search?q=x"], 7, "line 70: Disallow: /search"),
+        (["/search?q=x", "--no-robots"], 0, "overridden"),
+        (["/search?q=x", "--agent", "AmazonAdBot"], 0, "line 19: Allow: /search"),
+    ],
+)
+def test_check_names_the_line(site, project, goodreads, args, code, words):
+    site.robots = goodreads
+    project.spider([site.url])
+    done = project.run("robots", "check", *args)
+    assert (done.returncode, site.pages) == (code, [])
+    assert words in done.stdout
+    assert done.stderr.count("--no-robots") == args.count("--no-robots")
+
+
+@pytest.mark.parametrize("args", [["check"], ["check", "--no-robots"], [], ["drift"]])
+def test_unreadable_rules_are_exit_8_after_one_try(sites, project, args):
+    broken, fine = sites(status(503)), sites("User-agent: *\nDisallow: /\n")
+    project.spider([], surfaces=SURFACES)
+    done = project.run("robots", *args, fine.url, broken.url)
+    assert (done.returncode, len(broken.hits)) == (8, 1)
+    assert "HTTP 503" in done.stdout
+
+
+def test_a_long_list_fetches_each_origin_once_and_several_at_a_time(sites, project):
+    many = [sites(Reply(RULES, delay=1)) for _ in range(6)]
+    urls = [
+        f"{site.url}/{kind}/{n}" for n in range(50) for site in many for kind in ("a", "private")
+    ]
+    done = project.run("robots", "check", "-", "--format", "json", stdin="\n".join(urls).encode())
+    decisions = json.loads(done.stdout)["decisions"]
+    assert [(d["url"], d["allowed"]) for d in decisions] == [(url, "/a/" in url) for url in urls]
+    assert [len(site.hits) for site in many] == [1] * 6
+    first, second, *_ = sorted(site.hits[0].time for site in many)
+    assert second < first + 1  # before the first was answered
+    assert done.stderr == ""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_lists_and_files_work_as_people_save_them(project, encoding):
+    (project.path / "saved.txt").write_bytes(RULES.replace("\n", " \r\n\r\n").encode(encoding))
+    listed = "  HTTPS://Shop.example/private \r\n\r\n# a note\r\nshop.example/open\r/private/2\r\n"
+    done = project.run("robots", "check", "-", "--file", "saved.txt", stdin=listed.encode(encoding))
+    assert [line.split()[:2] for line in done.stdout.lower().splitlines()[1:]] == [
+        ["refused", "https://shop.example/private"],
+        ["allowed", "https://shop.example/open"],
+        ["refused", "https://shop.example/private/2"],
+    ]
+    assert "taking https:// for 1" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        ([], "no site is known"),
+        (["check"], "check needs a URL"),
+        (["check", "/path"], "no site is known"),
+        (["check", "-"], "line 3: 'url' is not a URL"),
+        (["check", "localhost:8000/x"], "start it with http://"),
+        (["check", "http://[oops/"], "host or port is not valid"),
+        (["chek"], "neither a URL nor one of check, drift"),
+        (["check", "/x", "--no-r"], "unknown option --no-r"),
+        (["drift", "--no-robots"], "--no-robots does not go with drift"),
+        (["drift"], "no surfaces are declared"),
+        (["--format", "xml"], "invalid choice"),
+        (["--spider", "nobody"], "no spider 'nobody'"),
+        (["--file", "missing.txt"], "cannot read missing.txt"),
+        (["--file", "scrapy.cfg", "-s", "ROBOTS_TTL_HOLD=x"], "ROBOTS_TTL_HOLD must be"),
+        (["http://127.0.0.1:1", "-s", "ROBOTS_TTL_STORE=sqlite:///scrapy.cfg"], "not a database"),
+        (["verify", "."], "cannot read ."),
+        (["cache", "list"], "no ROBOTS_TTL_STORE is set"),
+        (["cache", "empty"], "write cache list"),
+    ],
+)
+def test_a_usage_mistake_is_one_line_and_exit_2(project, args, words):
+    done = project.run("robots", *args, stdin=b"http://127.0.0.1:1/\n\nurl\n")
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
+    assert words in done.stderr
+
+
+def test_drift_checks_every_spider_afresh(site, project):
+    project.configure(ROBOTS_TTL_STORE="sqlite:///store.db")
+    project.spider([site.url], surfaces=SURFACES, ROBOTS_TTL_STRICT=True)
+    project.spider([], "two", [{"name": "b", "template": site.url + "/b"}], USER_AGENT="twobot")
+    project.spider([site.url], "three")
+    assert project.run("robots", "drift").returncode == 0
+    site.robots = "User-agent: *\nDisallow: /open\n"
+    done = project.run("robots", "drift", "--format", "json")
+    one, two = json.loads(done.stdout)["results"]
+    assert [surface["drift"] for surface in one["surfaces"]] == ["narrowed", "widened"]
+    assert [rule["text"] for rule in one["added"]] == ["Disallow: /open"]
+    assert (two["spider"], two["surfaces"][0]["drift"]) == ("two", None)
+    assert (done.returncode, site.pages, len(site.hits)) == (6, [], 4)
+
+
+def test_it_leaves_the_spider_s_files_alone(site, project):
+    outputs = {"JOBDIR": "job", "LOG_FILE": "log", "ROBOTS_TTL_AUDIT_LOG": "audit"}
+    project.spider([site.url], FEEDS={"feed.json": {"format": "json"}}, LOG_STDOUT=True, **outputs)
+    before = set(project.path.rglob("*"))
+    assert "allowed" in project.run("robots", "check", "/", "--spider", "one").stdout
+    assert set(project.path.rglob("*")) == before
+
+
+def test_escapes_and_markup_print_as_plain_text(site, project):
+    site.robots = "User-agent: *\nDisallow: /[bold red]x[/]:smile:\x1b]0;owned\x07\x9b2J\n"
+    expected = r"Disallow: /[bold red]x[/]:smile:\x1b]0;owned\x07\x9b2J"
+    piped, drawn = project.run("robots", site.url).stdout, on_a_terminal(project, site.url)
+    assert expected in piped
+    assert "\x1b" not in piped
+    assert expected in drawn
+
+
+def test_a_terminal_gets_a_progress_bar_and_a_table_of_80_columns(sites, project):
+    urls = [sites().url + "/private/" + "x" * 150 for _ in range(2)]
+    drawn = on_a_terminal(project, "check", *urls)
+    assert "2/2" in drawn
+    rows = [line for line in drawn.split("\r\n") if "xxx" in line and "\x1b" not in line]
+    assert rows
+    assert max(map(len, rows)) <= 80
+    assert drawn.count("x") >= 300
+
+
+def test_other_commands_stay_scrapy_s_own_and_load_none_of_our_work(tmp_path):
+    probe = (
+        "import sys\nfrom scrapy.cmdline import execute\n"
+        "try: execute(['scrapy', 'runspider', '--help'])\n"
+        "except SystemExit: print(sorted(m for m in sys.modules if 'ttl.' in m or m == 'rich'))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", probe], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "--no-robots" not in done.stdout
+    loaded = [f"scrapy_robots_ttl.{name}" for name in ("commands", "commands.robots", "signals")]
+    assert done.stdout.splitlines()[-1] == str(loaded)

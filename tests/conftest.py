@@ -1,0 +1,136 @@
+import asyncio
+import functools
+import inspect
+import logging
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+from scrapy.utils.defer import deferred_from_coro
+
+from tests.support.crawling import BASE, SETUPS
+from tests.support.project import ROOT, Project
+from tests.support.redis_server import RedisServer
+from tests.support.site import RULES, Site
+
+# Before Scrapy's cookie middleware is imported: it would download the public suffix list.
+os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser, pluginmanager):
+    if not pluginmanager.has_plugin("twisted"):
+        parser.addoption("--reactor", help="ignored: with -p no:twisted there is no reactor")
+
+
+def pytest_configure(config):
+    if not config.pluginmanager.has_plugin("twisted"):
+        BASE["TWISTED_REACTOR_ENABLED"] = False
+    elif config.getoption("--reactor") != "asyncio":
+        BASE["TWISTED_REACTOR"] = None
+    # No test reaches beyond loopback through a proxy.
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        del os.environ[name]
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if inspect.iscoroutinefunction(item.obj):
+            item.obj = runnable(item.obj)
+
+
+def runnable(test):
+    """A coroutine test as pytest-twisted runs it, or with no reactor, as asyncio does."""
+    if BASE.get("TWISTED_REACTOR_ENABLED") is False:
+        return functools.wraps(test)(lambda **fixtures: asyncio.run(test(**fixtures)))
+    import pytest_twisted
+
+    @pytest_twisted.inlineCallbacks
+    def run(**fixtures):
+        yield deferred_from_coro(test(**fixtures))
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def no_errors_logged(request, caplog):
+    """Scrapy logs an exception in a signal handler and goes on; a test must not."""
+    caplog.set_level(logging.INFO)
+    yield
+    if not request.node.get_closest_marker("logs_errors"):
+        errors = [r for r in caplog.get_records("call") if r.levelno >= logging.ERROR]
+        assert not errors, [error.getMessage() for error in errors]
+
+
+@pytest.fixture
+def sites():
+    """Makes sites, each on a loopback address of its own, since the pace is kept by host."""
+    made = []
+
+    def make(robots=RULES, host=None):
+        try:
+            made.append(Site(host or f"127.0.0.{len(made) + 1}", robots))
+        except OSError:
+            pytest.skip("needs 127.0.0.2 and up; on macOS: sudo ifconfig lo0 alias 127.0.0.2")
+        return made[-1]
+
+    yield make
+    for one in made:
+        one.close()
+
+
+@pytest.fixture
+def site(sites):
+    return sites()
+
+
+@pytest.fixture(params=SETUPS)
+def setup(request):
+    """Each way of turning the middleware on."""
+    return SETUPS[request.param]
+
+
+@pytest.fixture
+def project(tmp_path):
+    made = Project(tmp_path)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the outside test data is not in ../shared/data")
+    return folder
+
+
+@pytest.fixture
+def goodreads(data):
+    return (data / "goodreads-robots.txt").read_text()
+
+
+@pytest.fixture
+def redis_server(tmp_path):
+    if shutil.which("redis-server") is None:
+        why = "needs redis-server: apt-get install redis-server, or brew install redis"
+        (pytest.fail if os.environ.get("REQUIRE_REDIS") else pytest.skip)(why)
+    server = RedisServer(tmp_path)
+    yield server
+    server.stop()
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def store_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/store.db"
+    return request.getfixturevalue("redis_server").url

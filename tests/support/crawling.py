@@ -1,0 +1,141 @@
+"""Real crawls in the test process, under whichever reactor the run has chosen."""
+
+from collections import defaultdict
+
+import scrapy
+from scrapy.crawler import Crawler
+from scrapy.utils.asyncio import call_later
+from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
+from twisted.internet.defer import Deferred
+
+from scrapy_robots_ttl import signals
+
+MIDDLEWARE = "scrapy_robots_ttl.RobotsTTLMiddleware"
+STOCK = "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware"
+ADDON = {"ADDONS": {"scrapy_robots_ttl.Addon": 100}}
+#: conftest.py adds the reactor's settings.
+BASE = {
+    "TELNETCONSOLE_ENABLED": False,
+    "REMOTE_CONTROL_ENABLED": False,
+    "USER_AGENT": "acmebot/1.0",
+    "CLOSESPIDER_TIMEOUT": 60,  # so that a fault fails its test instead of hanging it
+}
+SIGNALS = [name for name in vars(signals) if not name.startswith("_")]
+
+
+def at(position, **others):
+    return {"DOWNLOADER_MIDDLEWARES": {STOCK: None, MIDDLEWARE: position, **others}}
+
+
+SETUPS = {"addon": ADDON, "950": at(950), "100": at(100)}
+
+
+def with_middleware(setup, middleware, position):
+    mine = setup.get("DOWNLOADER_MIDDLEWARES", {})
+    return {**setup, "DOWNLOADER_MIDDLEWARES": {**mine, middleware: position}}
+
+
+async def sleep(seconds):
+    over = Deferred()
+    call_later(seconds, over.callback, None)
+    await maybe_deferred_to_future(over)
+
+
+async def until(condition):
+    for _ in range(3000):
+        if condition():
+            return
+        await sleep(0.01)
+    raise AssertionError("it never happened")
+
+
+class Recorder(scrapy.Spider):
+    """Requests its work, a list of URLs and requests, or runs it if it is a coroutine function."""
+
+    name = "recorder"
+    work = ()
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.responses, self.failures, self.events = [], [], defaultdict(list)
+        self.script_error = None
+
+    @classmethod
+    def from_crawler(cls, crawler, **kwargs):
+        spider = super().from_crawler(crawler, **kwargs)
+        for name in SIGNALS:
+            crawler.signals.connect(spider.heard, getattr(signals, name))
+        return spider
+
+    def heard(self, signal, sender, spider, **arguments):
+        assert spider is self
+        name = next(name for name in SIGNALS if getattr(signals, name) is signal)
+        self.events[name].append(
+            next(iter(arguments.values())) if len(arguments) == 1 else arguments
+        )
+
+    def request(self, item):
+        if isinstance(item, str):
+            item = scrapy.Request(item, dont_filter=True)
+        return item.replace(errback=self.failed)
+
+    async def start(self):
+        if not callable(self.work):
+            for item in self.work:
+                yield self.request(item)
+            return
+        try:
+            await self.work(self)
+        except Exception as error:
+            self.script_error = error
+
+    async def get(self, *items):
+        """Schedule the requests together, and wait for the outcome of each."""
+        expected = len(self.responses) + len(self.failures) + len(items)
+        for item in items:
+            self.crawler.engine.crawl(self.request(item))
+        await until(lambda: len(self.responses) + len(self.failures) >= expected)
+
+    def parse(self, response):
+        self.responses.append(response)
+
+    def failed(self, failure):
+        self.failures.append(failure)
+
+    @property
+    def errors(self):
+        return [failure.value for failure in self.failures]
+
+    @property
+    def stats(self):
+        return defaultdict(int, self.crawler.stats.get_stats())
+
+
+async def crawl(work, setup=ADDON, *, spider=Recorder, attributes=None, **settings):
+    """Settings in lower case are short for ours: ``hold=0`` is ROBOTS_TTL_HOLD."""
+    named = {k if k.isupper() else f"ROBOTS_TTL_{k.upper()}": v for k, v in settings.items()}
+    crawler = Crawler(spider, {**BASE, **setup, **named})
+    arguments = {"work": work, **(attributes or {})}
+    if BASE.get("TWISTED_REACTOR_ENABLED") is False:
+        await crawler.crawl_async(**arguments)
+    else:
+        await maybe_deferred_to_future(crawler.crawl(**arguments))
+    if crawler.spider.script_error:
+        raise crawler.spider.script_error
+    if "CLOSESPIDER_TIMEOUT" not in settings:
+        assert crawler.spider.stats["finish_reason"] != "closespider_timeout"
+    return crawler.spider
+
+
+async def crawl_together(*crawls):
+    running = [deferred_from_coro(one) for one in crawls]
+    return [await maybe_deferred_to_future(one) for one in running]
+
+
+def logged(caplog, level):
+    """Our own log lines at that level."""
+    return [
+        record.getMessage()
+        for record in caplog.records
+        if record.name == "scrapy_robots_ttl" and record.levelname == level
+    ]

@@ -1,0 +1,152 @@
+"""A loopback web site that does as it is told and remembers what it received."""
+
+import itertools
+import sys
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import TCPServer
+from urllib.parse import urlsplit
+
+RULES = "User-agent: *\nDisallow: /private\n"
+
+
+@dataclass
+class Reply:
+    body: object = ""  # text, bytes, or a function that yields chunks
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+    delay: float = 0
+
+
+DROP = Reply(status=0)
+SILENCE = Reply(status=0, delay=600)
+
+
+def status(code, **headers):
+    return Reply(status=code, headers={k.replace("_", "-"): v for k, v in headers.items()})
+
+
+def redirect(location):
+    return status(301, Location=location)
+
+
+def paced(delay):
+    return f"{RULES}Crawl-delay: {delay}\n"
+
+
+def in_turn(*replies):
+    """Each reply once, and the last for ever."""
+    upcoming = itertools.chain(replies, itertools.repeat(replies[-1]))
+    return lambda hit: next(upcoming)
+
+
+@dataclass
+class Hit:
+    target: str
+    headers: object
+    time: float
+
+    @property
+    def path(self):
+        url = urlsplit(self.target)
+        return url.path + (f"?{url.query}" if url.query else "")
+
+
+class Site(ThreadingHTTPServer):
+    """A reply is a Reply, its body alone, or a function from the Hit to either."""
+
+    request_queue_size = 256
+
+    def __init__(self, host, robots=RULES):
+        super().__init__((host, 0), Handler)
+        self.host = host
+        self.url = f"http://{host}:{self.server_port}"
+        self.robots = robots
+        self.routes = {}
+        self.page = "<p>A page</p>"
+        self.hits = []
+        self.in_flight = self.most_in_flight = 0
+        self.lock = threading.Lock()
+        self.closing = threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def server_bind(self):
+        TCPServer.server_bind(self)  # HTTPServer's own would ask DNS for our name
+        self.server_port = self.server_address[1]
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exc_info()[1], OSError):
+            super().handle_error(request, client_address)
+
+    def close(self):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def urls(self, prefix, count):
+        return [f"{self.url}{prefix}{n}" for n in range(count)]
+
+    @property
+    def robots_hits(self):
+        return [hit for hit in self.hits if hit.path == "/robots.txt"]
+
+    @property
+    def page_hits(self):
+        return [hit for hit in self.hits if hit.path != "/robots.txt"]
+
+    @property
+    def pages(self):
+        return [hit.path for hit in self.page_hits]
+
+    @property
+    def gaps(self):
+        return [b - a for a, b in itertools.pairwise(hit.time for hit in self.page_hits)]
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        site = self.server
+        with site.lock:
+            hit = Hit(self.path, self.headers, time.monotonic())
+            site.hits.append(hit)
+            is_page = hit.path != "/robots.txt"
+            site.in_flight += is_page
+            site.most_in_flight = max(site.most_in_flight, site.in_flight)
+            reply = site.routes.get(hit.path, site.page if is_page else site.robots)
+            while callable(reply):
+                reply = reply(hit)
+        reply = reply if isinstance(reply, Reply) else Reply(reply)
+        site.closing.wait(reply.delay)
+        with site.lock:
+            site.in_flight -= is_page
+        if reply.status:
+            self.send(reply)
+        else:
+            self.close_connection = True
+
+    def send(self, reply):
+        body = reply.body.encode() if isinstance(reply.body, str) else reply.body
+        headers = {"Content-Type": "text/html", **reply.headers}
+        if callable(body) or "Content-Length" in headers:
+            self.close_connection = True
+            headers["Connection"] = "close"
+        else:
+            headers["Content-Length"] = len(body)
+        self.send_response(reply.status)
+        for name, value in headers.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        with suppress(OSError):
+            for chunk in body() if callable(body) else [body]:
+                if self.server.closing.is_set():
+                    break
+                self.wfile.write(chunk)
+
+    def log_message(self, *args):
+        pass
