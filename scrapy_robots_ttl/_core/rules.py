@@ -14,6 +14,8 @@ _NUMBER = r"(\d+(?:[.,]\d*)?(?:e[-+]?\d+)?|\.\d+)"
 _SPAN = _NUMBER + r"(?:\s*(ms|[smhd]))?"
 _CRAWL_DELAY = re.compile(r"\+?" + _SPAN)
 _REQUEST_RATE = re.compile(_NUMBER + r"\s*/\s*" + _SPAN)
+#: Keeps numbers finite, so that they can be divided and written as JSON.
+_LARGEST = 1e100
 _UNITS = {None: 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -106,12 +108,11 @@ def _seconds(line: Line) -> float:
     found = _REQUEST_RATE.match(value)
     if found is None or not _number(found[1]):
         return 0.0
-    return _number(found[2]) * _UNITS[found[3]] / _number(found[1])
+    return min(_number(found[2]) * _UNITS[found[3]] / _number(found[1]), _LARGEST)
 
 
 def _number(text: str) -> float:
-    # Finite, so that it can be divided and written as JSON.
-    return min(float(text.replace(",", ".")), 1e100)
+    return min(float(text.replace(",", ".")), _LARGEST)
 
 
 class Verdict:

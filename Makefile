@@ -1,0 +1,26 @@
+PYTHON ?= python3
+
+.PHONY: demo test bench
+
+demo: .venv-demo/.installed
+	.venv-demo/bin/python sample_project/demo.py
+
+test: .venv/.installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/pytest -n 4
+
+# `make bench ONLY="check parse"` runs some of them.
+bench: .venv/.installed
+	.venv/bin/python -m benchmarks $(ONLY)
+
+.venv-demo/.installed: setup.cfg
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install --quiet --editable .
+	touch $@
+
+.venv/.installed: setup.cfg
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --editable '.[test,lint]' tox
+	touch $@

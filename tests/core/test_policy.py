@@ -1,0 +1,122 @@
+import gzip
+import itertools
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scrapy.settings import Settings
+
+from scrapy_robots_ttl._core import policy
+from scrapy_robots_ttl._core.answer import Body, Failed, outcome_of
+from scrapy_robots_ttl._core.policy import FailurePolicy, Terms
+from scrapy_robots_ttl._core.record import Copy, Record, pack, unpack
+from scrapy_robots_ttl._crawl.config import read_config
+
+NOW = 1_800_000_000.0
+
+
+def outcome(status, **headers):
+    named = {name.replace("_", "-"): value for name, value in headers.items()}
+    return outcome_of("http://a/robots.txt", status, named, Body("", 100), None, NOW)
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds", "lifetime"),
+    [
+        ("", 3600, 3600),
+        ("public, Max-Age=120", 3600, 120),
+        ("max-age=5", 3600, 60),
+        ("no-store", 3600, 60),
+        ("no-cache", 10, 10),
+        ("max-age=86400", 3600, 3600),
+        ('no-cache="a, max-age=70, b"', 3600, 3600),
+        ("max-age=soon", 3600, 3600),
+    ],
+)
+def test_cache_control_only_shortens_the_ttl(header, seconds, lifetime):
+    record = Record("bot", NOW, outcome(200, cache_control=header))
+    terms = Terms(seconds, FailurePolicy.RFC9309, 0, 0, 0)
+    in_date = [policy.is_in_date(record, terms, NOW + age) for age in (-1, lifetime - 1, lifetime)]
+    assert in_date == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"retry_after": "120"}, 120),
+        ({"retry_after": "9" * 500}, 86400),
+        ({"retry_after": "1 Jan 2001 00:10:00 GMT", "date": "1 Jan 2001 00:00:00 GMT"}, 600),
+        ({"retry_after": "1 Jan 2001 00:10:00 GMT"}, 0),
+        ({"retry_after": "-5"}, 0),
+    ],
+)
+def test_retry_after(headers, seconds):
+    assert outcome(503, **headers).retry_after == seconds
+
+
+def test_a_304_that_was_not_asked_for_is_a_failure():
+    assert outcome(304) == Failed("HTTP 304")
+
+
+def test_a_validator_that_is_no_plain_text_is_not_sent_back():
+    assert outcome(200, etag="a\r\nX-Injected: 1").etag is None
+
+
+def test_back_off_doubles_from_a_second_to_five_minutes():
+    outage, waits = None, []
+    for _ in range(11):
+        outage = policy.after_failure(outage, Failed("x"), NOW)
+        waits.append(outage.retry_at - NOW)
+    assert waits == [1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300]
+
+
+@given(
+    st.lists(st.binary(max_size=30), min_size=1, max_size=4), st.integers(1, 80), st.integers(1, 9)
+)
+def test_a_gzip_body_reads_as_the_plain_one_however_it_arrives(members, limit, step):
+    plain, packed = Body("", limit), Body("gzip", limit)
+    plain.feed(b"".join(members))
+    wire = b"".join(map(gzip.compress, members))
+    for start in range(0, len(wire), step):
+        packed.feed(wire[start : start + step])
+    assert (packed.result(), packed.is_cut) == (plain.result(), plain.is_cut)
+    assert len(plain.result()) <= limit
+
+
+def test_an_endless_stream_that_inflates_to_nothing_is_given_up():
+    body = Body("gzip", 1000)
+    chunks = itertools.repeat(gzip.compress(b""), 1000)
+    assert not all(map(body.feed, chunks))
+    with pytest.raises(ValueError, match="yields no text"):
+        body.result()
+
+
+@given(st.binary(), st.text(), st.none() | st.text())
+def test_a_record_survives_packing(body, text, denial):
+    record = Record(text, NOW, Copy(body, text, 200, NOW - 5, text, None, 60.0, 10), denial)
+    assert unpack(pack(record), NOW) == record
+
+
+def test_a_record_of_format_1_opens():
+    data = (
+        b'{"version": 1, "user_agent": "bot/1", "denial": null, "copy": {"source": "http://a/r", '
+        b'"status": 404, "older_by": 0.0, "etag": null, "last_modified": null, "max_age": null, '
+        b'"cut_at": null, "sha256": "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b8'
+        b'55"}}\nx\x9c\x03\x00\x00\x00\x00\x01'
+    )
+    assert unpack(data, NOW) == Record("bot/1", NOW, Copy(b"", "http://a/r", 404, NOW))
+
+
+@pytest.mark.parametrize(
+    ("host", "seconds", "min_delay"),
+    [("a.shop.example", 1, 5), ("b.shop.example", 2, 5), ("shop.example", 3, 5), ("example", 9, 0)],
+)
+def test_the_most_specific_host_wins_key_by_key(host, seconds, min_delay):
+    hosts = {
+        "*.example": {"seconds": 3, "min_delay": 5},
+        "A.Shop.example": {"seconds": 1},
+        "*.shop.example": {"seconds": 2},
+    }
+    config = read_config(Settings({"ROBOTS_TTL_HOSTS": hosts, "ROBOTS_TTL_SECONDS": 9}), None)
+    terms = config.terms_for(host)
+    assert (terms.seconds, terms.min_delay) == (seconds, min_delay)

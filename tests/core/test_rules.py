@@ -1,0 +1,170 @@
+from fnmatch import fnmatchcase
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scrapy_robots_ttl import RobotsTxt, Rule
+from scrapy_robots_ttl._core.agent import product_token
+from scrapy_robots_ttl._core.change import compare
+from scrapy_robots_ttl._core.origin import host_of, origin_of
+from scrapy_robots_ttl._core.rules import Group
+
+CHROME = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/120.0 Safari/537.36"  # noqa: E501
+
+
+def file(text):
+    return text.replace(" | ", "\n").encode()
+
+
+@pytest.mark.parametrize(
+    ("rules", "path", "allowed", "line"),
+    [
+        # RFC 9309
+        ("Disallow: /a", "/b", True, None),
+        ("Disallow: /a | Allow: /a/b", "/a/b/c", True, 3),
+        ("Allow: /a | Disallow: /a/b", "/a/b/c", False, 3),
+        ("Disallow: /a | Allow: /a", "/a", True, 3),
+        ("Disallow: /a | Disallow: /a/b | Disallow: /", "/a/b", False, 3),
+        ("Disallow: /*?sort=", "/a?sort=up", False, 2),
+        ("Disallow: /*.pdf$", "/a.pdf?x", True, None),
+        ("Disallow: /caf%c3%a9", "/café", False, 2),
+        ("Disallow:", "/a", True, None),
+        ("Disallow: /", "/robots.txt", True, None),
+        # Our own choices
+        ("Disallow: /a | Disallow: /a", "/a", False, 2),
+        ("Dissalow /a", "/a", False, 2),
+        ("Disallow: /a", "/b/../a", False, 2),
+        ("Disallow: /a/", "/b/%2E%2e/a/.", False, 2),
+        ("Disallow: /a | Disallow: /b\x0bAllow: /a", "/a", False, 2),
+        ("Disallow: /*2F", "/a%2Fb", False, 2),
+        ("Disallow: / | Allow: /a/index.html", "/a/", True, 3),
+    ],
+)
+def test_the_verdict_and_its_line(rules, path, allowed, line):
+    verdict = RobotsTxt(file("User-agent: * | " + rules)).check("http://a.example" + path, "bot")
+    assert (verdict.allowed, bool(verdict)) == (allowed, allowed)
+    assert (verdict.rule and verdict.rule.line) == line
+
+
+def test_a_rule_is_as_the_site_wrote_it_less_the_comment():
+    rule = RobotsTxt(b"\r\nuser-agent: *\r\r  DISALLOW :/a  # why").check("/a", "bot").rule
+    assert rule == Rule(4, "DISALLOW :/a", allow=False)
+
+
+@pytest.mark.parametrize(
+    ("text", "refused"),
+    [
+        ("User-agent: acme | Disallow: /a | User-agent: * | Disallow: /b", "b"),
+        ("User-agent: ACMEBOT/1.0 | Disallow: /a | User-agent: * | Disallow: /b", "a"),
+        ("User-agent: acmebot2 | Disallow: /a", ""),
+        ("User-agent: acmebot | Disallow: /a | User-agent: acmebot | Disallow: /b", "ab"),
+        ("User-agent: acmebot | Crawl-delay: 1 | Odd: x | User-agent: x | Disallow: /a", "a"),
+        ("User-agent: acmebot | Disallow: | User-agent: * | Disallow: /a", ""),
+        ("Disallow: /a | User agent: * | Disallow: /b", "b"),
+    ],
+)
+def test_the_group_is_chosen_by_whole_token(text, refused):
+    robots = RobotsTxt(file(text))
+    assert "".join(p for p in "ab" if not robots.check(f"/{p}", "AcmeBot/1.0")) == refused
+
+
+@pytest.mark.parametrize(
+    ("user_agent", "token"),
+    [
+        ("acme/1 (+https://scrapy.org)", "acme"),
+        ("MJ12bot", "mj12bot"),
+        ("Mozilla/5.0 (compatible; acmebot/2.1)", "acmebot"),
+        ("Mozilla/5.0 (KHTML, like Gecko; compatible; Acme/1; +https://a.example/bot)", "acme"),
+        ("Mozilla/5.0 (compatible; MSIE 9.0; Windows NT 6.1; acmebot/1.0)", "acmebot"),
+        (CHROME + " acmebot/1.0", "acmebot"),
+        (CHROME + " acme/1.0 (+https://a.example/bot)", "acme"),
+        (CHROME, "*"),
+        (CHROME + " Edg/120.0", "*"),
+        ("Mozilla/5.0 (Android 14; CUBOT X30; rv:121.0) Gecko/121.0 Firefox/121.0", "*"),
+        ("Mozilla/5.0 (Windows NT 10.0; Trident/7.0; rv:11.0) like Gecko", "*"),
+        ("", "*"),
+    ],
+)
+def test_the_product_token(user_agent, token):
+    assert product_token(user_agent) == token
+
+
+@pytest.mark.parametrize(
+    ("lines", "seconds"),
+    [
+        ("Crawl-delay: 10", 10),
+        ("crawl delay 0,5", 0.5),
+        ("Crawl-delay: 5 seconds", 5),
+        ("Crawl-delay: 200ms", 0.2),
+        ("Crawl-delay: 1 | Request-rate: 2/1m 0800-1300 | Crawl-delay: 2", 30),
+        ("Crawl-delay: -1 | Crawl-delay: nan | Request-rate: 0/5", 0),
+        ("Crawl-delay: 1e999", 1e100),
+        ("Request-rate: 1e-320/1e99", 1e100),
+        ("Crawl-delay: 1 | User-agent: other | Crawl-delay: 2", 2),
+        ("Disallow: | User-agent: other | Crawl-delay: 2", 0),
+    ],
+)
+def test_the_delay(lines, seconds):
+    assert Group(file("User-agent: * | " + lines), "bot").delay == seconds
+
+
+def test_a_delay_is_not_for_the_agents_named_below_it():
+    body = file("User-agent: slow | Crawl-delay: 5 | User-agent: fast | Disallow: /a")
+    assert (Group(body, "slow").delay, Group(body, "fast").delay) == (5, 0)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "added", "removed"),
+    [
+        ("Disallow: /a", "Allow: /a", ["Allow: /a"], ["Disallow: /a"]),
+        ("Disallow: /a/b", "Disallow: /a%2Fb", ["Disallow: /a%2Fb"], ["Disallow: /a/b"]),
+        ("Crawl-delay: 1", "Crawl-delay: 2", ["Crawl-delay: 2"], ["Crawl-delay: 1"]),
+        ("Allow: /", "Allow: / | Content-Signal: ai-train=no", ["Content-Signal: ai-train=no"], []),
+        ("Allow: /", "Allow: / | User-agent: x | Allow: / |  | License: /l", ["License: /l"], []),
+        ("Allow: /", "Allow: / | User-agent: x | License: /l | Content-Signal: a=no", [], []),
+        ("Disallow: /é | Disallow: /é", "disalow:/%C3%a9 | Disallow:", [], []),
+        ("Crawl-delay: 2", "Request-rate: 1/2s", [], []),
+    ],
+)
+def test_a_change_is_one_of_meaning(before, after, added, removed):
+    change = compare("o", *(Group(file("User-agent: * | " + t), "bot") for t in (before, after)))
+    assert (change is None) == (not added)
+    if change is not None:
+        assert [rule.text for rule in change.added] == added
+        assert [rule.text for rule in change.removed] == removed
+
+
+@pytest.mark.parametrize(
+    ("url", "origin", "host"),
+    [
+        ("HTTP://me:p@ss@Example.COM.:80/a?b@c", "http://example.com", "example.com"),
+        ("https://example.com:80?x", "https://example.com:80", "example.com"),
+        ("https://bücher.example:443", "https://xn--bcher-kva.example", "xn--bcher-kva.example"),
+        ("http://[0:0::1]:8000/", "http://[::1]:8000", "::1"),
+    ],
+)
+def test_origins_are_normalised(url, origin, host):
+    assert (origin_of(url), host_of(origin)) == (origin, host)
+
+
+@pytest.mark.parametrize("url", ["ftp://a/", "http://", "http://a:99999", "http://[", "http://a b"])
+def test_some_urls_have_no_origin(url):
+    with pytest.raises(ValueError, match=r"http://|not valid"):
+        origin_of(url)
+
+
+@given(
+    st.lists(st.tuples(st.booleans(), st.text("ab/*", max_size=4).map("/".__add__)), max_size=8),
+    st.text("ab/", max_size=6).map("/".__add__),
+)
+def test_the_named_rule_is_the_longest_match_and_allow_wins_a_tie(rules, path):
+    lines = "".join(f"{'Allow' if allow else 'Disallow'}: {pattern}\n" for allow, pattern in rules)
+    matches = [
+        (len(pattern), allow, -number)
+        for number, (allow, pattern) in enumerate(rules, 2)
+        if fnmatchcase(path, pattern + "*")
+    ]
+    _, allowed, line = max(matches, default=(0, True, 0))
+    verdict = RobotsTxt(b"User-agent: *\n" + lines.encode()).check(path, "bot")
+    assert (verdict.allowed, verdict.rule.line if verdict.rule else 0) == (allowed, -line)

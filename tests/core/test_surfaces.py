@@ -1,0 +1,168 @@
+import copy
+import pickle
+import re
+from urllib.parse import parse_qsl, urljoin, urlsplit
+
+import pytest
+import scrapy
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from scrapy_robots_ttl import Surface
+from scrapy_robots_ttl._core.origin import origin_of
+from scrapy_robots_ttl._core.surfaces import Registry
+from scrapy_robots_ttl.testing import assert_surfaces_agree
+
+SITE = "https://books.example"
+TEMPLATES = {
+    "book": "/book/{id}",
+    "json": "/book/{id}.json",
+    "new": "/book/new",
+    "slug": "/book/{id}-{slug}",
+    "print": "/book/{id}?view=print&page={page}",
+    "here": SITE + "/book/{id}",
+    "files": "/files/{+path}",
+    "file": "/files/{name}",
+    "café": "/café/{x}",
+    "isbn": "/search?q=isbn:{isbn}",
+    "search": "/search?q={q}",
+}
+
+
+def recognised(registry, url):
+    surface = registry.match(origin_of(url), url)
+    return surface and surface.name
+
+
+@pytest.mark.parametrize(
+    ("url", "name"),
+    [
+        ("https://other.example/book/7", "book"),
+        ("HTTPS://BOOKS.example:443/book/7?utm=1#top", "here"),
+        ("/book/7.json", "json"),
+        ("/book/new", "new"),
+        ("/book/7-caf%C3%A9-a%2Fb", "slug"),
+        ("/book/7?x=1&page=2&view=print", "print"),
+        ("/book/7?view=screen&page=2", "here"),
+        ("/book/7/reviews", None),
+        ("/book/", None),
+        ("/files/a", "file"),
+        ("/files/a/b", "files"),
+        ("/caf%c3%a9/1", "café"),
+        ("/search?q=isbn%3A12", "isbn"),
+        ("/search?q=", "search"),
+        ("/search", None),
+    ],
+)
+def test_the_most_specific_template_wins(url, name):
+    registry = Registry([Surface(*pair) for pair in TEMPLATES.items()])
+    assert recognised(registry, url if "://" in url else SITE + url) == name
+
+
+@settings(max_examples=600)
+@given(
+    st.sampled_from(
+        ["/a/{x}/{y}", "/{+x}/b/{y}.json", "/{x}-{y}", "/{+x}?k=v&y={y}", "/?y={y}&x={x}"]
+    ),
+    st.text() | st.text("/.?&#=%@:\\+ 2Fe"),
+    st.text() | st.text("/.?&#=%-"),
+)
+def test_a_built_url_is_recognised_and_no_value_adds_a_host_or_parameter(template, x, y):
+    surface = Surface("s", template)
+    try:
+        built = surface.url(x=x, y=y)
+    except ValueError:
+        assert not (x and y) or {".", ".."} & {*x.split("/"), y}
+        return
+    url = scrapy.Request(urljoin(SITE, built)).url
+    parts = urlsplit(url)
+    assert (parts.netloc, parts.fragment) == ("books.example", "")
+    expected = parse_qsl(urlsplit(template).query)
+    assert parse_qsl(parts.query, keep_blank_values=True) == [
+        (name, {"{y}": y, "{x}": x}.get(value, value)) for name, value in expected
+    ]
+    assert recognised(Registry([surface]), url) == "s"
+
+
+@given(
+    st.lists(st.tuples(st.booleans(), st.text("ab/", min_size=1, max_size=2)), max_size=4),
+    st.booleans(),
+    st.text("ab/", max_size=12),
+)
+def test_matching_agrees_with_a_regex(gaps, ends_in_gap, path):
+    if gaps and ends_in_gap:
+        gaps[-1] = (gaps[-1][0], "")
+    template = "/x" + "".join(f"{{{'+' * plus}g{n}}}{text}" for n, (plus, text) in enumerate(gaps))
+    regex = "".join((".+" if plus else "[^/]+") + text for plus, text in gaps)
+    found = recognised(Registry([Surface("s", template)]), f"{SITE}/x{path}")
+    assert bool(found) == bool(re.fullmatch(regex, path))
+
+
+@pytest.mark.parametrize("gap", ["{{+g{}}}/", "{{g{}}}-"])
+def test_a_long_url_that_would_make_a_regex_backtrack_for_ever_is_answered(gap):
+    template = "/" + "".join(map(gap.format, range(12))) + "!{last}"
+    assert (
+        recognised(Registry([Surface("s", template)]), SITE + "/" + f"a{gap[-1]}" * 20_000) is None
+    )
+
+
+@pytest.mark.parametrize(
+    ("declared", "words"),
+    [
+        ({"template": "book/{id}"}, 'must start with "/"'),
+        ({"template": "/book/{id"}, r"a gap is written \{name\}"),
+        ({"template": "/book/{a}{b}"}, "two gaps need some text"),
+        ({"template": "https://{lang}.example/"}, "its host must be plain text"),
+        ({"template": "/a?{name}=1"}, "not a parameter's name"),
+        ({"template": "/a#top"}, "fragment"),
+        ({"example": {"di": 1}}, "example names 'di'"),
+        ({"alternative": "nothing"}, "alternative names 'nothing'"),
+        ({"allowed": "false"}, "allowed must be true or false"),
+        ({"alowed": False}, "unknown key 'alowed'"),
+        ({"name": "first"}, "declared twice"),
+        ({"name": "a/b"}, "part of stat keys"),
+    ],
+)
+def test_a_bad_declaration_says_which_and_why(declared, words):
+    second = {"name": "second", "template": "/book/{id}", **declared}
+    with pytest.raises(ValueError, match=f"surface '{second['name']}'.*{words}"):
+        Registry([Surface("first", "/"), second])
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [({}, "needs a value"), ({"id": 1, "x": 1}, "names 'x'"), ({"id": None}, "another page")],
+)
+def test_url_refuses_values_that_do_not_fit(values, words):
+    with pytest.raises(ValueError, match=words):
+        Surface("book", "/book/{id}").url(**values)
+
+
+def test_a_surface_can_be_copied_hashed_and_sent_to_another_process():
+    surface = Surface("book", "/book/{id}", example={"id": 1})
+    assert len({surface, copy.deepcopy(surface), pickle.loads(pickle.dumps(surface))}) == 1
+
+
+def test_assert_surfaces_agree_lists_each_drift_and_its_rule(tmp_path):
+    saved = tmp_path / "robots.txt"
+    saved.write_text("User-agent: ownbot\nDisallow: /a\nAllow: /b\n")
+
+    class Own(scrapy.Spider):
+        custom_settings = {"USER_AGENT": "ownbot/1"}
+        robots_surfaces = [
+            Surface("a", "/a"),
+            Surface("b", "/b", allowed=False),
+            Surface("c", "/c"),
+        ]
+
+    with pytest.raises(AssertionError) as caught:
+        assert_surfaces_agree(Own, saved)
+    assert str(caught.value).splitlines()[1:] == [
+        "  surface 'a' is narrowed: declared allowed, but /a is disallowed by"
+        ' "Disallow: /a" (line 2)',
+        "  surface 'b' is widened: declared disallowed, but /b is allowed by"
+        ' "Allow: /b" (line 3)',
+    ]
+    assert_surfaces_agree([{"name": "a", "template": "/a"}], saved, agent="other")
+    with pytest.raises(AssertionError, match="none is declared"):
+        assert_surfaces_agree([], saved)

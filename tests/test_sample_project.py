@@ -1,0 +1,77 @@
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+import threading
+
+import pytest
+from shop import BOOKS, Shop
+
+from tests.support.project import ROOT, finish, start_scrapy
+
+
+@pytest.fixture
+def shop():
+    with Shop(port=0) as shop:
+        threading.Thread(target=shop.serve_forever, daemon=True).start()
+        yield shop
+        shop.shutdown()
+
+
+@pytest.fixture
+def scrapy(shop, tmp_path):
+    """Runs the command in a copy of the sample project."""
+    left_by_users = shutil.ignore_patterns("audit", "*.sqlite3*")
+    copy = shutil.copytree(ROOT / "sample_project", tmp_path / "sample", ignore=left_by_users)
+    return lambda *args: finish(start_scrapy(*args, cwd=copy, env={"SHOP_URL": shop.url}))
+
+
+def test_the_demo_tells_its_story():
+    demo = [sys.executable, "-B", ROOT / "sample_project" / "demo.py"]
+    story = subprocess.run(demo, capture_output=True, text=True, check=True, timeout=120).stdout
+    for part in ("scraped {", 'by "Disallow: /search"', "robots.txt changed", "is narrowed"):
+        assert part in story
+    assert "/search" not in story.splitlines()[-1]
+
+
+@pytest.mark.parametrize("spider", ["browse", "nightly", "strict", "fleet"])
+def test_each_spider_reads_the_shop_and_not_its_search(request, shop, scrapy, spider):
+    options = ["-s", "CLOSESPIDER_ITEMCOUNT=2"]
+    if spider == "fleet":
+        options += ["-s", f"REDIS_URL={request.getfixturevalue('redis_server').url}"]
+    done = scrapy("crawl", spider, "-O", "-:json", *options)
+    assert done.returncode == 0
+    assert json.loads(done.stdout)[0]["title"] in [title for title, _, _ in BOOKS]
+    assert not any("search" in path for path in shop.served)
+
+
+def test_scrapy_fetch_and_shell_obey(shop, scrapy):
+    assert "The Salt Ledger" in scrapy("fetch", shop.url + "/books/1").stdout
+    assert scrapy("fetch", shop.url + "/search?q=a").stdout == ""
+    code = f"fetch('{shop.url}/books/3'), fetch('{shop.url}/search?q=b')"
+    done = scrapy("shell", shop.url + "/books/2", "-c", code)
+    assert 'by "Disallow: /search"' in done.stderr
+    assert shop.served == ["/books/1", "/books/2", "/books/3"]
+
+
+def test_a_sitemap_spider_starts_from_robots_txt(shop, scrapy, tmp_path):
+    (tmp_path / "mapped.py").write_text(
+        "from scrapy.spiders import SitemapSpider\n"
+        "class Mapped(SitemapSpider):\n"
+        "    name = 'mapped'\n"
+        f"    sitemap_urls = ['{shop.url}/robots.txt']\n"
+        "    def parse(self, response): pass\n"
+    )
+    assert scrapy("runspider", tmp_path / "mapped.py").returncode == 0
+    assert sorted(shop.served) == [f"/books/{n}" for n in range(1, 9)] + ["/sitemap.xml"]
+
+
+def test_the_readme_shows_the_real_output(shop, scrapy):
+    readme = (ROOT / "README.md").read_text()
+    shown = [block for block in readme.split("```") if block.startswith("console\n$ scrapy robots")]
+    assert shown
+    for block in shown:
+        command, _, expected = block.removeprefix("console\n$ scrapy ").partition("\n")
+        printed = scrapy(*shlex.split(command)).stdout.replace(shop.url, "http://127.0.0.1:8765")
+        assert printed.split() == expected.split()
