@@ -67,8 +67,9 @@ def no_errors_logged(request, caplog):
     caplog.set_level(logging.INFO)
     yield
     if not request.node.get_closest_marker("logs_errors"):
-        errors = [r for r in caplog.get_records("call") if r.levelno >= logging.ERROR]
-        assert not errors, [error.getMessage() for error in errors]
+        errors = [r.getMessage() for r in caplog.get_records("call") if r.levelno >= logging.ERROR]
+        # Scrapy leaves its aiohttp session open after the start-up errors of other tests.
+        assert [error for error in errors if not error.startswith("Unclosed client session")] == []
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ def warn_of_override() -> None:
 
 
 class Launcher(ScrapyCommand):
-    _got_a_page = False
+    _has_started = _got_a_page = False
 
     def add_options(self, parser: ArgumentParser) -> None:
         super().add_options(parser)
@@ -76,6 +76,7 @@ class Launcher(ScrapyCommand):
 
     def _prepare(self, crawler: Crawler, override: bool) -> None:
         crawler.signals.connect(self._response_received, signals.response_received)
+        crawler.signals.connect(self._spider_opened, signals.spider_opened)
         if override:
             if not _has_middleware(crawler.settings):
                 raise _Mistake(
@@ -86,11 +87,16 @@ class Launcher(ScrapyCommand):
             MODES[crawler] = Mode(override=True)
             warn_of_override()
 
+    def _spider_opened(self) -> None:
+        self._has_started = True
+
     def _response_received(self, request: Request) -> None:
         self._got_a_page = self._got_a_page or FETCH_KEY not in request.meta
 
     def _exit_code(self, crawler: Crawler) -> int:
-        stats = crawler.stats.get_stats() if crawler.spider else {}
+        if not self._has_started:
+            return 1  # a start-up error, for which Scrapy 2.14 itself exits 0
+        stats = crawler.stats.get_stats()
         code = _EXIT_FOR_REASON.get(stats.get("finish_reason", ""), Exit.FINE)
         if self._got_a_page or code in (Exit.BLOCKED, 1):
             return code

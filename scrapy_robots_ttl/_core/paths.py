@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from urllib.parse import quote, unquote
 
 from protego import Protego
@@ -11,6 +12,8 @@ from .origin import target_of
 # Protego would start a new line at any of these, so a pattern could smuggle in a rule.
 _LINE_BREAKS = re.compile("[\x0b\x0c\x1c-\x1e\x85\u2028\u2029]")
 _DOT_SEGMENT = re.compile(r"/(?:\.|%2[eE]){1,2}(?:[/?#]|$)")
+_WORD = re.compile("[A-Za-z0-9]+")
+_MANY, _FEW = 2000, 100
 
 #: Whether the rule allows, and its path pattern.
 Pattern = tuple[bool, str]
@@ -21,26 +24,47 @@ class Paths:
 
     def __init__(self, patterns: Sequence[Pattern]) -> None:
         self._patterns = patterns
-        self._parsed = _parse(patterns)
+        self._whole = _parse(patterns) if len(patterns) <= _MANY else None
 
     def allows(self, url: str) -> bool:
-        return self._parsed.can_fetch(url, "*") and (
-            _DOT_SEGMENT.search(url) is None or self._parsed.can_fetch(_resolved(url), "*")
+        return self._allows(url) and (
+            _DOT_SEGMENT.search(url) is None or self._allows(_resolved(url))
         )
+
+    def _allows(self, url: str) -> bool:
+        if self._whole is None:
+            # Few of very many patterns can match one URL: parse only those, while that holds.
+            few = self._candidates(url)
+            if len(few) <= _FEW:
+                return _parse(self._patterns[index] for index in few).can_fetch(url, "*")
+            self._whole = _parse(self._patterns)
+        return self._whole.can_fetch(url, "*")
 
     def deciding(self, url: str) -> int | None:
         """The index of the pattern behind the verdict on *url*, if any matches."""
-        allowed = self.allows(url)
-        if not allowed and self._parsed.can_fetch(url, "*"):
-            url = _resolved(url)
+        allowed = self._allows(url)
+        if allowed and _DOT_SEGMENT.search(url) and not self._allows(_resolved(url)):
+            url, allowed = _resolved(url), False
         same_way: dict[str, int] = {}
-        for index, (allow, pattern) in enumerate(self._patterns):
+        for index in self._candidates(url):
+            allow, pattern = self._patterns[index]
             if allow == allowed:
                 same_way.setdefault(pattern, index)
-        best = _longest_match(_plausible(same_way, url), allowed, url)
-        if best is None and not allowed:
-            best = _longest_match(same_way, allowed, url)
+        best = _longest_match(same_way, allowed, url)
         return None if best is None else same_way[best]
+
+    @cached_property
+    def _words(self) -> list[tuple[str, ...]]:
+        # Protego lets "Allow: /a/index.html" stand for "/a/" too.
+        plain = (unquote(pattern).removesuffix("index.html") for _, pattern in self._patterns)
+        return [tuple(_WORD.findall(pattern)) for pattern in plain]
+
+    def _candidates(self, url: str) -> list[int]:
+        """The patterns whose runs of letters and digits are all in the URL. No other can match."""
+        # Escaped as Protego compares it, or further, since "/*20" matches "/a%20b".
+        spelled = quote(unquote(target_of(url)), safe="", errors="replace")
+        is_there = spelled.__contains__
+        return [index for index, words in enumerate(self._words) if all(map(is_there, words))]
 
 
 def _parse(patterns: Iterable[Pattern]) -> Protego:
@@ -61,17 +85,6 @@ def _resolved(url: str) -> str:
     if dots in (".", ".."):
         kept.append("")
     return f"http://host/{'/'.join(kept)}{mark}{query}"
-
-
-def _plausible(patterns: Iterable[str], url: str) -> Iterable[str]:
-    """Skip patterns whose text is not even in the URL: each question to Protego is a parse."""
-    decoded = unquote(target_of(url))
-    spellings = f"{decoded}\n{quote(decoded, errors='replace')}"
-    for pattern in patterns:
-        # Protego lets "Allow: /a/index.html" stand for "/a/" too.
-        plain = unquote(pattern).removesuffix("$").removesuffix("index.html")
-        if all(map(spellings.__contains__, plain.split("*"))):
-            yield pattern
 
 
 def _longest_match(patterns: Iterable[str], allow: bool, url: str) -> str | None:

@@ -78,6 +78,7 @@ class _Hop:
     user_agent: str | None = None
     headers: dict[str, str] | None = None
     body: Body | None = None
+    length: object = None
     response: Response | None = None
     seconds: float = 0.0
 
@@ -203,13 +204,14 @@ class Fetcher:
             request.headers.pop(b"Authorization", None)
             request.headers.pop(b"Cookie", None)
 
-    def _headers_received(self, headers: Headers, request: Request) -> None:
+    def _headers_received(self, headers: Headers, body_length: object, request: Request) -> None:
         if hop := self._hop_of(request):
-            hop.body = self._new_body(as_text(headers))
+            hop.body, hop.length = self._new_body(as_text(headers)), body_length
 
     def _bytes_received(self, data: bytes, request: Request) -> None:
         hop = self._hop_of(request)
-        if hop and hop.body and not hop.body.feed(data):
+        # A stop at the last byte would hang up on a connection that a page is about to reuse.
+        if hop and hop.body and not hop.body.feed(data) and hop.body.received != hop.length:
             raise exceptions.StopDownload(fail=False)
 
     def _response_downloaded(self, response: Response, request: Request) -> None:

@@ -1,13 +1,14 @@
 from fnmatch import fnmatchcase
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scrapy_robots_ttl import RobotsTxt, Rule
 from scrapy_robots_ttl._core.agent import product_token
 from scrapy_robots_ttl._core.change import compare
 from scrapy_robots_ttl._core.origin import host_of, origin_of
+from scrapy_robots_ttl._core.paths import Paths
 from scrapy_robots_ttl._core.rules import Group
 
 CHROME = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/120.0 Safari/537.36"  # noqa: E501
@@ -168,3 +169,36 @@ def test_the_named_rule_is_the_longest_match_and_allow_wins_a_tie(rules, path):
     _, allowed, line = max(matches, default=(0, True, 0))
     verdict = RobotsTxt(b"User-agent: *\n" + lines.encode()).check(path, "bot")
     assert (verdict.allowed, verdict.rule.line if verdict.rule else 0) == (allowed, -line)
+
+
+PIECES = [
+    "a",
+    "2F",
+    "20",
+    "/",
+    "*",
+    "$",
+    "?",
+    "=",
+    "%",
+    "%2f",
+    "%25",
+    "%41",
+    "%C3",
+    "é",
+    "index.html",
+]
+ODD_PATHS = st.lists(st.sampled_from(PIECES), max_size=5).map(lambda pieces: "/" + "".join(pieces))
+
+
+@settings(max_examples=1000)
+@given(st.lists(st.tuples(st.booleans(), ODD_PATHS), max_size=4), ODD_PATHS, ODD_PATHS)
+def test_parsing_only_the_candidates_of_a_large_group_changes_no_verdict(rules, start, end):
+    whole, sifted = Paths(rules), Paths(rules)
+    sifted._whole = None
+    for url in (
+        f"http://a{start}{end}",
+        *(f"http://a{path.replace('*', end)}" for _, path in rules),
+    ):
+        assert sifted.allows(url) == whole.allows(url)
+        assert whole.allows(url) or whole.deciding(url) is not None

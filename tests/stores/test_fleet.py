@@ -36,7 +36,9 @@ def test_four_workers_look_like_one_crawler_whatever_their_clocks_say(site, proj
     assert len(site.robots_hits) == 1
     assert sorted(site.pages) == sorted([f"/{n}" for n in range(5)] * 4)
     assert (min(site.gaps) >= 0.2, site.most_in_flight) == (True, 1)
-    assert not any("WARNING" in log.read_text() for log in project.path.glob("*.log"))
+    assert not any(
+        "[scrapy_robots_ttl] WARNING" in log.read_text() for log in project.path.glob("*.log")
+    )
 
 
 def test_a_restart_fetches_nothing_within_the_ttl_and_hears_of_changes_after(

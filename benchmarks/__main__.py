@@ -1,0 +1,28 @@
+import os
+import platform
+import sys
+
+import scrapy
+
+from . import broad, check, loopback, memory, pace, parse
+
+BENCHMARKS = {
+    "parse": parse.run,
+    "check": check.run,
+    "loopback": loopback.run,
+    "broad": broad.run,
+    "neighbours": pace.neighbours,
+    "gaps": pace.gaps,
+    "fleet": pace.fleet,
+    "memory": memory.run,
+}
+
+if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+    sys.exit(f"No benchmark {unknown.pop()!r}; there are: {', '.join(BENCHMARKS)}")
+print(
+    f"Python {platform.python_version()}, Scrapy {scrapy.__version__}, "
+    f"{os.cpu_count()} cores of {platform.machine()}"
+)
+for name in sys.argv[1:] or BENCHMARKS:
+    print(f"\n{name}", flush=True)
+    BENCHMARKS[name]()
