@@ -33,6 +33,7 @@ def _normalised(scheme: str, authority: str) -> str:
     return f"{url.scheme}://{f'[{host}]' if ':' in host else host}{port}"
 
 
+@lru_cache(maxsize=4096)
 def host_of(origin: str) -> str:
     authority = origin.partition("://")[2]
     if authority.startswith("["):

@@ -27,9 +27,7 @@ class Paths:
         self._whole = _parse(patterns) if len(patterns) <= _MANY else None
 
     def allows(self, url: str) -> bool:
-        return self._allows(url) and (
-            _DOT_SEGMENT.search(url) is None or self._allows(_resolved(url))
-        )
+        return self._allows(url) and (not _has_dots(url) or self._allows(_resolved(url)))
 
     def _allows(self, url: str) -> bool:
         if self._whole is None:
@@ -43,7 +41,7 @@ class Paths:
     def deciding(self, url: str) -> int | None:
         """The index of the pattern behind the verdict on *url*, if any matches."""
         allowed = self._allows(url)
-        if allowed and _DOT_SEGMENT.search(url) and not self._allows(_resolved(url)):
+        if allowed and _has_dots(url) and not self._allows(_resolved(url)):
             url, allowed = _resolved(url), False
         same_way: dict[str, int] = {}
         for index in self._candidates(url):
@@ -70,6 +68,10 @@ class Paths:
 def _parse(patterns: Iterable[Pattern]) -> Protego:
     text = "".join(f"{'allow' if allow else 'disallow'}:{path}\n" for allow, path in patterns)
     return Protego.parse("user-agent:*\n" + _LINE_BREAKS.sub(lambda c: quote(c[0]), text))
+
+
+def _has_dots(url: str) -> bool:
+    return ("/." in url or "/%" in url) and _DOT_SEGMENT.search(url) is not None
 
 
 def _resolved(url: str) -> str:

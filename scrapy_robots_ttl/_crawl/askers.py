@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 
@@ -10,7 +11,8 @@ if TYPE_CHECKING:
     from scrapy import Request
 
 
-class Asker(NamedTuple):
+@dataclass(slots=True)
+class Asker:
     user_agent: str
     #: False while a middleware may still set the header, and this is our best guess.
     is_final: bool

@@ -28,6 +28,9 @@ class Stage(Enum):
     DOWNLOADING = auto()
 
 
+_PAST_GATE = (Stage.PASSED, Stage.DOWNLOADING)
+
+
 class Host:
     __slots__ = ("gate", "has_timer", "is_known", "line", "name", "tickets")
 
@@ -111,6 +114,8 @@ class Traffic:
         self._loosen(self._issue(request, name, Stage.POPPED))
 
     def arrive(self, request: Request, name: str) -> Ticket:
+        if request not in self._tickets:
+            return self._issue(request, name, Stage.CHECKING)
         if earlier := self.find(request, Stage.PASSED):
             self.finish(earlier)  # a later middleware has sent it round again
         ticket = self.find(request, Stage.POPPED)
@@ -212,13 +217,14 @@ class Traffic:
         host = ticket.host
         if ticket.account is not None:  # a later middleware has dealt with it
             ticket.account()
-        self._tickets[ticket.request].remove(ticket)
-        if not self._tickets[ticket.request]:
+        tickets = self._tickets[ticket.request]
+        tickets.remove(ticket)
+        if not tickets:
             del self._tickets[ticket.request]
         self._loose.discard(ticket)
         host.tickets -= 1
         host.line.pop(ticket, None)
-        is_past_gate = ticket.stage in (Stage.PASSED, Stage.DOWNLOADING)
+        is_past_gate = ticket.stage in _PAST_GATE
         if is_past_gate:
             host.gate.leave(self._runtime.monotonic(), sent=sent)
         elif ticket.stage is Stage.POPPED:

@@ -51,6 +51,7 @@ class Reporter:
         self._crawler = runtime.crawler
         self._config = config
         self._closer = closer
+        self._has_surfaces = bool(config.surfaces)
         self._increase: Callable[[str], None] = runtime.crawler.stats.inc_value
         self._said: LRUCache[int, bool] = LRUCache(_MAX_REMEMBERED)
         self._handlers: set[Deferred[Any]] = set()
@@ -93,18 +94,17 @@ class Reporter:
             self.count("paced")
         if reason is Reason.STALE:
             self.count("cache/stale")
-        if self._config.surfaces:
-            self._count_surface(surface)
+        self._count_surface(surface)
 
     def _count_surface(self, surface: Surface | None) -> None:
-        self.count(f"surface/{surface.name}/requests" if surface else "undeclared")
+        if self._has_surfaces:
+            self.count(f"surface/{surface.name}/requests" if surface else "undeclared")
 
     def refused(self, request: Request, decision: Decision, basis: Basis, why: str) -> None:
         is_unavailable = decision.reason is Reason.UNAVAILABLE
         surface = decision.surface
         self._increase("robots_ttl/unavailable" if is_unavailable else "robotstxt/forbidden")
-        if self._config.surfaces:
-            self._count_surface(surface)
+        self._count_surface(surface)
         if surface is not None:
             self.count(f"surface/{surface.name}/refused")
         cause = decision.rule.text if decision.rule else surface and surface.name
