@@ -7,9 +7,11 @@ class Exit(IntEnum):
     """Where several apply, the highest is given."""
 
     FINE = 0
-    FOUND = 1
+    FAILED = 1  # also when `verify` has found something
     USAGE = 2
     BLOCKED = 4
     DRIFT = 6
     DISALLOWED = 7
     UNAVAILABLE = 8
+    INTERRUPTED = 130
+    BROKEN_PIPE = 141

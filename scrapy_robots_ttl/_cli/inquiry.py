@@ -26,6 +26,7 @@ from .._crawl.middleware import parts_of
 from .._crawl.mode import MODES, Mode
 from .._crawl.parts import Parts
 from .._crawl.store import open_store
+from .exits import Exit
 from .output import note
 
 if TYPE_CHECKING:
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
 
 _ABOVE_ALL = 100
 _MAX_AT_ONCE = 32
-_INTERRUPTED = 130
 # All that a crawl does besides downloading: it could write, send or delete something.
 _BARE_CRAWL: dict[str, object] = {
     "EXTENSIONS": {},
@@ -149,7 +149,7 @@ class Call:
             self.process.start()
         if sum(question.answered for question in questions) < total:
             note("stopped before every site was read")
-            sys.exit(1 if self.process.bootstrap_failed else _INTERRUPTED)
+            sys.exit(Exit.FAILED if self.process.bootstrap_failed else Exit.INTERRUPTED)
 
     def _saved_file(self, questions: Sequence[Question]) -> tuple[str, bytes] | None:
         if self.opts.file is None:

@@ -28,7 +28,7 @@ _EXIT_FOR_REASON = {
     "robots_drift": Exit.DRIFT,
     "robots_disallowed": Exit.DISALLOWED,
     "robots_unavailable": Exit.UNAVAILABLE,
-    AUDIT_FAILED: 1,
+    AUDIT_FAILED: Exit.FAILED,
 }
 
 
@@ -95,10 +95,10 @@ class Launcher(ScrapyCommand):
 
     def _exit_code(self, crawler: Crawler) -> int:
         if not self._has_started:
-            return 1  # a start-up error, for which Scrapy 2.14 itself exits 0
+            return Exit.FAILED  # a start-up error, for which Scrapy 2.14 itself exits 0
         stats = crawler.stats.get_stats()
         code = _EXIT_FOR_REASON.get(stats.get("finish_reason", ""), Exit.FINE)
-        if self._got_a_page or code in (Exit.BLOCKED, 1):
+        if self._got_a_page or code in (Exit.BLOCKED, Exit.FAILED):
             return code
         if stats.get("robots_ttl/unavailable"):
             return Exit.UNAVAILABLE

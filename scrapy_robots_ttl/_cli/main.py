@@ -10,6 +10,7 @@ from scrapy.exceptions import UsageError
 
 from .._crawl.values import ConfigError
 from . import cache, check, drift, show, verify
+from .exits import Exit
 from .inquiry import Call
 
 if TYPE_CHECKING:
@@ -32,7 +33,6 @@ _SUBCOMMANDS = {
     "cache": (cache.run, ("spider", "spargs")),
     "verify": (verify.run, ()),
 }
-_BROKEN_PIPE = 141
 
 
 def main(process: CrawlerProcessBase, args: list[str], opts: Namespace) -> int:
@@ -53,5 +53,5 @@ def main(process: CrawlerProcessBase, args: list[str], opts: Namespace) -> int:
         raise UsageError(str(error)) from None
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _BROKEN_PIPE
+        return Exit.BROKEN_PIPE.value
     return int(code)

@@ -58,7 +58,7 @@ def run(call: Call) -> Exit:
         output.say(f"Decisions: {replay.decisions}. Files: {len(replay.files)}. Findings: {count}.")
         if replay.not_replayed:
             output.say(f"Made by another ROBOTSTXT_PARSER, not replayed: {replay.not_replayed}.")
-    return Exit.FOUND if count else Exit.FINE
+    return Exit.FAILED if count else Exit.FINE
 
 
 class Replay:

@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, quote, unquote, unquote_plus
 from .origin import origin_of, target_of
 
 _GAP = re.compile(r"\{(\+?)([A-Za-z_]\w*)\}", re.ASCII)
+_LONE_PERCENT = re.compile("%(?![0-9A-Fa-f]{2})")
 _URL_SYNTAX = "%/:=&?@!$'()*+,;[]"
 
 
@@ -110,14 +111,19 @@ def _shape(text: str, *, in_query: bool) -> _Shape:
 
 def _fill(text: str, values: Mapping[str, object], *, in_query: bool) -> str:
     parts = _GAP.split(text)
-    filled = [quote(parts[0], safe=_URL_SYNTAX)]
+    filled = [_quoted(parts[0])]
     for plus, name, literal in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
         value = values[name]
         if value is None or (value == "" and not in_query):
             raise ValueError(f"{name!r} is {value!r}, which would make the URL of another page")
         raw = value if isinstance(value, bytes) else str(value).encode(errors="surrogatepass")
-        filled += [quote(raw, safe="/" if plus else ""), quote(literal, safe=_URL_SYNTAX)]
+        filled += [quote(raw, safe="/" if plus else ""), _quoted(literal)]
     return "".join(filled)
+
+
+def _quoted(literal: str) -> str:
+    # A lone "%" would make an escape out of the value that follows it.
+    return quote(_LONE_PERCENT.sub("%25", literal), safe=_URL_SYNTAX)
 
 
 def _fits(shape: _Shape, text: str, least: int) -> bool:

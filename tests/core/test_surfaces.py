@@ -84,6 +84,16 @@ def test_a_built_url_is_recognised_and_no_value_adds_a_host_or_parameter(templat
     assert recognised(Registry([surface]), url) == "s"
 
 
+@pytest.mark.parametrize(
+    ("template", "url"),
+    [("/off/5%{x}", "/off/5%25ad"), ("/?q=%4{x}", "/?q=%254ad"), ("/%20{x}%", "/%20ad%25")],
+)
+def test_a_lone_percent_sign_in_a_template_makes_no_escape_of_a_value(template, url):
+    surface = Surface("s", template)
+    assert surface.url(x="ad") == url
+    assert recognised(Registry([surface]), SITE + url) == "s"
+
+
 @given(
     st.lists(st.tuples(st.booleans(), st.text("ab/", min_size=1, max_size=2)), max_size=4),
     st.booleans(),

@@ -66,7 +66,7 @@ async def test_requests_are_held_through_an_outage_and_each_is_then_fetched_once
     assert [hit.path for hit in site.hits[:4]] == ["/robots.txt"] * 4
     waits = [b.time - a.time for a, b in itertools.pairwise(site.robots_hits)]
     assert len(waits) == 3
-    # The aiohttp handler itself repeats a request whose kept-alive connection was dropped.
+    # Not the second: the aiohttp handler itself repeats a request on a dropped connection.
     assert waits[0] >= 1
     assert waits[2] >= 2
     assert [type(error) for error in run.errors] == [RobotsDisallowed]
