@@ -23,7 +23,7 @@ from .harness import (
 def cpu_for_a_page(hosts, settings):
     # Only files that allow the pages, so that both sides fetch the same.
     files = [body for body in robots_files() if RobotsTxt(body).check("/zq0", "scrapy")]
-    requests = [scrapy.Request(f"http://h{n}.invalid/zq{p}") for p in (0, 1) for n in range(hosts)]
+    requests = (scrapy.Request(f"http://h{n}.invalid/zq{p}") for p in (0, 1) for n in range(hosts))
     marks = []
 
     class Timed(AllAtOnce):
@@ -34,7 +34,7 @@ def cpu_for_a_page(hosts, settings):
     crawler = crawl(Timed, {**settings, **NO_SOCKETS}, requests=requests, files=files)
     stats = crawler.stats.get_stats()
     pages = stats["response_received_count"] - stats["robotstxt/response_count"]
-    assert pages >= 0.99 * len(requests)
+    assert pages >= 0.99 * 2 * hosts
     return (time.process_time() - marks[0]) / pages, stats
 
 

@@ -14,6 +14,8 @@ _LINE_BREAKS = re.compile("[\x0b\x0c\x1c-\x1e\x85\u2028\u2029]")
 _DOT_SEGMENT = re.compile(r"/(?:\.|%2[eE]){1,2}(?:[/?#]|$)")
 _WORD = re.compile("[A-Za-z0-9]+")
 _MANY, _FEW = 2000, 100
+#: After this many checks it pays to have parsed a whole group that is not among the largest.
+_BUSY = 8
 
 #: Whether the rule allows, and its path pattern.
 Pattern = tuple[bool, str]
@@ -24,17 +26,20 @@ class Paths:
 
     def __init__(self, patterns: Sequence[Pattern]) -> None:
         self._patterns = patterns
-        self._whole = _parse(patterns) if len(patterns) <= _MANY else None
+        self._whole: Protego | None = None
+        self._checks = 0
 
     def allows(self, url: str) -> bool:
         return self._allows(url) and (not _has_dots(url) or self._allows(_resolved(url)))
 
     def _allows(self, url: str) -> bool:
         if self._whole is None:
-            # Few of very many patterns can match one URL: parse only those, while that holds.
-            few = self._candidates(url)
-            if len(few) <= _FEW:
-                return _parse(self._patterns[index] for index in few).can_fetch(url, "*")
+            # Few patterns can match one URL, and most sites of a broad crawl get few checks.
+            self._checks += 1
+            if self._checks <= _BUSY or len(self._patterns) > _MANY:
+                few = self._candidates(url)
+                if len(few) <= _FEW:
+                    return _parse(self._patterns[index] for index in few).can_fetch(url, "*")
             self._whole = _parse(self._patterns)
         return self._whole.can_fetch(url, "*")
 

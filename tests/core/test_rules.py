@@ -8,7 +8,7 @@ from scrapy_robots_ttl import RobotsTxt, Rule
 from scrapy_robots_ttl._core.agent import product_token
 from scrapy_robots_ttl._core.change import compare
 from scrapy_robots_ttl._core.origin import host_of, origin_of
-from scrapy_robots_ttl._core.paths import Paths
+from scrapy_robots_ttl._core.paths import Paths, _parse
 from scrapy_robots_ttl._core.rules import Group
 
 CHROME = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/120.0 Safari/537.36"  # noqa: E501
@@ -193,12 +193,12 @@ ODD_PATHS = st.lists(st.sampled_from(PIECES), max_size=5).map(lambda pieces: "/"
 
 @settings(max_examples=1000)
 @given(st.lists(st.tuples(st.booleans(), ODD_PATHS), max_size=4), ODD_PATHS, ODD_PATHS)
-def test_parsing_only_the_candidates_of_a_large_group_changes_no_verdict(rules, start, end):
-    whole, sifted = Paths(rules), Paths(rules)
-    sifted._whole = None
+def test_parsing_only_the_candidates_changes_no_verdict(rules, start, end):
+    whole = Paths(rules)
+    whole._whole = _parse(rules)
     for url in (
         f"http://a{start}{end}",
         *(f"http://a{path.replace('*', end)}" for _, path in rules),
     ):
-        assert sifted.allows(url) == whole.allows(url)
+        assert Paths(rules).allows(url) == whole.allows(url)
         assert whole.allows(url) or whole.deciding(url) is not None
