@@ -109,10 +109,15 @@ class Cache:
         self._report = report
         self._parser = parser
         self._loader = loader
-        self._entries = _Entries(max_bytes, lambda: report.count("cache/evicted"))
+        self._entries = _Entries(max_bytes, self._evicted)
+        self.has_overflowed = False
         # Apart from the entries: were an outage evicted with them, its hold would start again.
         self._troubles: LRUCache[Key, Trouble] = LRUCache(_MAX_OUTAGES)
         self._flights: dict[Key, Flight] = {}
+
+    def _evicted(self) -> None:
+        self.has_overflowed = True
+        self._report.count("cache/evicted")
 
     def agent(self, user_agent: str) -> str:
         """The product token whose group applies."""

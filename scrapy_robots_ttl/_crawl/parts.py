@@ -47,7 +47,7 @@ class Parts:
 
         parsed_bytes = config.cache_bytes
         if config.store is None:
-            # Packed records are a tenth the size of parsed ones, so many more stay at hand.
+            # Packed records are under a tenth the size of parsed ones, so many more stay.
             parsed_bytes = max(config.cache_bytes // 2, 1)
             self.records = Records(MemoryStore(parsed_bytes, runtime.time), runtime)
         else:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 #: Below any load. A host whose rules just came goes first, while they are still in the cache.
 _FIRST = -1
+#: How many times, once the cache overflows. In strict turns each request would load them again.
+_BURST = 16
 
 
 class HostPriorityQueue:
@@ -54,10 +56,12 @@ class HostPriorityQueue:
         self._directory = key
         self._traffic = parts.traffic
         self._parking = parts.parking
+        self._cache = parts.cache
         self._lanes = Lanes(crawler, downstream_queue_cls, key, startprios, **kwargs)
         self._lanes_of: dict[str, list[str]] = {}
         self._by_load: dict[int, OrderedDict[str, None]] = {}
         self._filed_at: dict[str, int] = {}
+        self._first_turns: dict[str, int] = {}
         self._length = 0
         for name in self._lanes.names():
             if length := len(self._lanes.get(name)):
@@ -66,7 +70,7 @@ class HostPriorityQueue:
             else:
                 self._lanes.drop(name)
         self._traffic.listeners.append(self._refile)
-        self._parking.listeners.append(lambda origin: self._refile(host_of(origin), first=True))
+        self._parking.listeners.append(self._rules_came)
 
     def __len__(self) -> int:
         return self._length
@@ -102,6 +106,8 @@ class HostPriorityQueue:
                 self._remove_lane(name)
         if request is not None:
             self._traffic.popped(request, _host_of(_lane_of(request)))
+        if (turns := self._first_turns.pop(host, 0)) > 1:
+            self._first_turns[host] = turns - 1
         self._unfile(host)
         self._refile(host)
         return request
@@ -134,6 +140,7 @@ class HostPriorityQueue:
         self._lanes_of[host].remove(name)
         if not self._lanes_of[host]:
             del self._lanes_of[host]
+            self._first_turns.pop(host, None)
             self._unfile(host)
 
     def _close_lane(self, name: str) -> None:
@@ -142,13 +149,22 @@ class HostPriorityQueue:
             with suppress(OSError):
                 Path(directory).rmdir()
 
-    def _refile(self, host: str, *, first: bool = False) -> None:
+    def _rules_came(self, origin: str) -> None:
+        host = host_of(origin)
+        if host in self._lanes_of:
+            if self._cache.has_overflowed:
+                self._first_turns[host] = _BURST
+            elif not self._traffic.load(host):
+                self._first_turns[host] = 1
+            self._refile(host)
+
+    def _refile(self, host: str) -> None:
         if host not in self._lanes_of:
             return
-        load, filed_at = self._traffic.load(host), self._filed_at.get(host)
-        if not load and (first or filed_at == _FIRST):
+        load = self._traffic.load(host)
+        if not load and host in self._first_turns:
             load = _FIRST
-        if load != filed_at:
+        if load != self._filed_at.get(host):
             self._unfile(host)
             self._filed_at[host] = load
             self._by_load.setdefault(load, OrderedDict())[host] = None

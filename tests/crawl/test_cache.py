@@ -98,6 +98,14 @@ async def test_more_hosts_than_the_cache_holds_neither_loop_nor_report_changes(s
     assert len(run.events["surface_drifted"]) == len(many)
 
 
+async def test_in_a_cache_that_overflows_a_hosts_rules_serve_several_pages(sites):
+    many = [sites(f"{RULES}Disallow: /x{n}\n") for n in range(30)]
+    urls = [url for one in many for url in one.urls("/", 8)]
+    await crawl(lambda spider: spider.get(*urls), cache_bytes=24_000, CONCURRENT_REQUESTS=1)
+    assert sum(len(one.pages) for one in many) == len(urls)
+    assert sum(len(one.robots_hits) for one in many) <= 2 * len(many)
+
+
 async def test_a_ttl_shorter_than_the_fetch_still_lets_requests_out(site, setup):
     site.robots = Reply(RULES, delay=0.3)
     await crawl([*site.urls("/", 3), site.url + "/private"], setup, seconds=0.05)
