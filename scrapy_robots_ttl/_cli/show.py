@@ -49,6 +49,10 @@ def run(call: Call) -> Exit:
     return code
 
 
+def _sitemaps(basis: Basis) -> list[str]:
+    return [url.removeprefix(targets.NOWHERE) for url in sitemaps_in(basis)]
+
+
 def _fields(basis: Basis, group: Group, rows: list[Compared]) -> dict[str, object]:
     copy = basis.rules.copy if basis.rules else None
     return {
@@ -63,7 +67,7 @@ def _fields(basis: Basis, group: Group, rows: list[Compared]) -> dict[str, objec
         "delay": group.delay,
         "delay_rule": rule_fields(as_rule(group.delay_line) if group.delay_line else None),
         "records": [{"line": line.number, "text": line.text} for line in group.records],
-        "sitemaps": sitemaps_in(basis),
+        "sitemaps": _sitemaps(basis),
         "surfaces": [row.fields() for row in rows],
     }
 
@@ -90,7 +94,7 @@ def _print(basis: Basis, group: Group, rows: list[Compared]) -> None:
         output.say(f"Pace: {group.delay:g} s ({output.rule_words(as_rule(group.delay_line))})")
     for line in group.records:
         output.say(f"Record: {output.rule_words(as_rule(line))}")
-    for url in sitemaps_in(basis):
+    for url in _sitemaps(basis):
         output.say(f"Sitemap: {url}")
     if rows:
         output.say()

@@ -120,6 +120,11 @@ def test_lists_and_files_work_as_people_save_them(project, encoding):
     assert "taking https:// for 1" in done.stderr
 
 
+def test_a_saved_file_of_no_known_site_is_shown_with_bare_paths(project):
+    (project.path / "saved.txt").write_text(RULES + "Sitemap: /map.xml\n")
+    assert "Sitemap: /map.xml\n" in project.run("robots", "--file", "saved.txt").stdout
+
+
 @pytest.mark.parametrize(
     ("args", "words"),
     [
