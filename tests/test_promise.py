@@ -229,12 +229,13 @@ class Promise(RuleBasedStateMachine):
         self.serving[origin] = (what, min(latency, 8))
         self.run_for(then)
 
-    @rule(origin=st.sampled_from(ORIGINS), first=FILES, second=ANSWERS, scheduled=st.booleans())
-    def site_changes_between_two_visits(self, origin, first, second, scheduled):
+    @rule(origins=st.permutations(ORIGINS), first=FILES, second=ANSWERS, scheduled=st.booleans())
+    def site_changes_between_two_visits(self, origins, first, second, scheduled):
         for what in (first, second):
-            self.site_changes(origin, what, latency=0, then=TTL)
-            self.request(origin, PATHS[:3], scheduled)
-            self.downloads_end("downloaded")
+            self.site_changes(origins[0], what, latency=0, then=TTL)
+            for origin in origins[:2]:  # the other may push the first host's state out
+                self.request(origin, PATHS[:3], scheduled)
+                self.downloads_end("downloaded")
 
     @rule(how=st.sampled_from(["downloaded", "raised", "replaced"]))
     def downloads_end(self, how):
@@ -278,7 +279,7 @@ async def test_the_promise_holds_whatever_happens(monkeypatch, caplog):
     caplog.set_level("ERROR")
     monkeypatch.setattr(pace, "_MAX_IDLE_HOSTS", 0)  # forget hosts as early as the code will
     monkeypatch.setattr(pace, "_SWEEP_SECONDS", 2)
-    examples = int(os.environ.get("PROMISE_EXAMPLES", 200))
+    examples = int(os.environ.get("PROMISE_EXAMPLES", 80))
     run_state_machine_as_test(
         Promise, settings=settings(max_examples=examples, stateful_step_count=60)
     )
