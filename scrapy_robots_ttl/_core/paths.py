@@ -57,17 +57,26 @@ class Paths:
         return None if best is None else same_way[best]
 
     @cached_property
-    def _words(self) -> list[tuple[str, ...]]:
-        # Protego lets "Allow: /a/index.html" stand for "/a/" too.
-        plain = (unquote(pattern).removesuffix("index.html") for _, pattern in self._patterns)
-        return [tuple(_WORD.findall(pattern)) for pattern in plain]
+    def _words(self) -> dict[str, dict[int, tuple[str, ...]]]:
+        """Each pattern's runs of letters and digits, filed by how the longest of them ends."""
+        filed: dict[str, dict[int, tuple[str, ...]]] = {}
+        for index, (_, pattern) in enumerate(self._patterns):
+            # Protego lets "Allow: /a/index.html" stand for "/a/" too.
+            words = tuple(_WORD.findall(unquote(pattern).removesuffix("index.html")))
+            filed.setdefault(max(words, key=len, default="")[-2:], {})[index] = words
+        return filed
 
     def _candidates(self, url: str) -> list[int]:
-        """The patterns whose runs of letters and digits are all in the URL. No other can match."""
+        """The patterns whose words are all in the URL. No other can match."""
         # Escaped as Protego compares it, or further, since "/*20" matches "/a%20b".
         spelled = quote(unquote(target_of(url)), safe="", errors="replace")
-        is_there = spelled.__contains__
-        return [index for index, words in enumerate(self._words) if all(map(is_there, words))]
+        return sorted(
+            index
+            for ending, patterns in self._words.items()
+            if ending in spelled
+            for index, words in patterns.items()
+            if all(map(spelled.__contains__, words))
+        )
 
 
 def _parse(patterns: Iterable[Pattern]) -> Protego:

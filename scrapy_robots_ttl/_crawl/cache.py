@@ -34,7 +34,7 @@ Key = tuple[str, str]
 _MAX_OUTAGES = 20_000
 # What an entry and a parsed line weigh, measured with tracemalloc on real files.
 _ENTRY_BYTES = 4000
-_LINE_BYTES = 600
+_LINE_BYTES = 720
 
 
 @dataclass(frozen=True, slots=True)
