@@ -34,6 +34,7 @@ class Checker(scrapy.Spider):
         async def through_ours(request):
             await ours.process_request(request)
             traffic.reached_downloader(request)  # the gate's share of the work counts too
+            await ours._leaving(request)
             traffic.left_downloader(request)
 
         for request in self.requests(0)[:HOSTS]:

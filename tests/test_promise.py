@@ -94,6 +94,8 @@ class Promise(RuleBasedStateMachine):
         self.last_ended = defaultdict(lambda: -math.inf)
         self.queued, self.waiting, self.flying, self.outcomes = [], {}, [], {}
         self.drifts, self.broken = set(), []
+        # Those that go by a download slot, and those in one, with the answer that they passed on.
+        self.by_slot, self.in_slot = set(), {}
 
     @property
     def now(self):
@@ -123,9 +125,11 @@ class Promise(RuleBasedStateMachine):
 
     # The four promises
 
-    def judge(self, origin, path):
+    def judge(self, origin, path, passed_on):
         """Whether the request may leave now, and the gap that it owes."""
         last, good = self.last.get(origin), self.last_good.get(origin)
+        if passed_on is not None and passed_on.what != 503 and self.now - passed_on.at < TTL:
+            last = passed_on  # still in date, though an eviction may have brought a newer one
         if last is None or path == "/shut":
             return False, 0
         if last.what != 503:
@@ -145,13 +149,30 @@ class Promise(RuleBasedStateMachine):
     def let_out(self, request):
         origin = origin_of(request.url)
         host = host_of(origin)
-        may, delay = self.judge(origin, request.url.removeprefix(origin))
+        path, passed_on = request.url.removeprefix(origin), self.in_slot.pop(request, None)
+        may, delay = self.judge(origin, path, passed_on)
         self.require(may, f"{request.url} left against the rules or the policy")
         if gap := max(delay, self.min_delay):
             self.seen["paced"] += 1
             is_alone = not any(host_of(origin_of(other.url)) == host for other in self.flying)
             self.require(is_alone and self.now - self.last_ended[host] >= gap, "a gap was short")
         self.flying.append(request)
+
+    def passed(self, result, request):
+        if result is not None or request not in self.by_slot:
+            self.ended(result, request)
+            return
+        del self.waiting[request]
+        self.in_slot[request] = self.last.get(origin_of(request.url))
+        self.parts.traffic.reached_downloader(request)
+
+    def left_slot(self, failure, request):
+        if failure is not None:
+            self.seen["stopped in the slot"] += 1
+            del self.in_slot[request]
+            self.parts.traffic.left_downloader(request)
+            failure = self.middleware.process_exception(request, failure.value) or failure
+        self.ended(failure, request)
 
     def ended(self, result, request):
         del self.waiting[request]
@@ -186,7 +207,7 @@ class Promise(RuleBasedStateMachine):
     def process(self, request):
         self.runtime.active.add(request)
         self.waiting[request] = Deferred.fromCoroutine(self.middleware.process_request(request))
-        self.waiting[request].addBoth(self.ended, request)
+        self.waiting[request].addBoth(self.passed, request)
 
     def turn(self):
         for request in list(self.queued):
@@ -212,11 +233,14 @@ class Promise(RuleBasedStateMachine):
         origin=st.sampled_from(ORIGINS),
         paths=st.lists(st.sampled_from(PATHS), min_size=1, max_size=3),
         scheduled=st.booleans(),
+        by_slot=st.booleans(),
     )
-    def request(self, origin, paths, scheduled):
+    def request(self, origin, paths, scheduled, by_slot=False):
         for path in paths:
-            request = scrapy.Request(origin + path)
+            request = scrapy.Request(origin + path, headers={"User-Agent": "bot"})
             self.outcomes[request] = []
+            if by_slot:
+                self.by_slot.add(request)
             (self.queued.append if scheduled else self.process)(request)
         self.turn()
 
@@ -237,13 +261,27 @@ class Promise(RuleBasedStateMachine):
                 self.request(origin, PATHS[:3], scheduled)
                 self.downloads_end("downloaded")
 
+    @rule(origin=st.sampled_from(ORIGINS), first=FILES, second=ANSWERS, seconds=SECONDS)
+    def site_changes_while_requests_are_in_the_slot(self, origin, first, second, seconds):
+        self.site_changes(origin, first, latency=0, then=TTL)
+        self.request(origin, PATHS[:3], scheduled=True, by_slot=True)
+        self.site_changes(origin, second, latency=0, then=seconds)
+        self.slots_open()
+
+    @rule()
+    def slots_open(self):
+        for request in [one for one in self.in_slot if one not in self.waiting]:
+            self.waiting[request] = Deferred.fromCoroutine(self.middleware._leaving(request))
+            self.waiting[request].addBoth(self.left_slot, request)
+        self.turn()
+
     @rule(how=st.sampled_from(["downloaded", "raised", "replaced"]))
     def downloads_end(self, how):
         flying, self.flying = self.flying, []
         for request in flying:
             self.last_ended[host_of(origin_of(request.url))] = self.now
             self.runtime.active.remove(request)
-            if how == "downloaded":
+            if how == "downloaded" or request in self.by_slot:
                 self.parts.traffic.reached_downloader(request)
                 self.parts.traffic.left_downloader(request)
             elif how == "raised":
@@ -267,8 +305,9 @@ class Promise(RuleBasedStateMachine):
         if not hasattr(self, "broken") or self.broken:
             return
         for _ in range(10 + 4 * len(self.outcomes)):
-            if not (self.queued or self.waiting or self.flying):
+            if not (self.queued or self.waiting or self.in_slot or self.flying):
                 break
+            self.slots_open()
             self.downloads_end("downloaded")
             self.run_for(32)
         open_ends = {r.url: ends for r, ends in self.outcomes.items() if len(ends) != 1}
@@ -279,9 +318,10 @@ async def test_the_promise_holds_whatever_happens(monkeypatch, caplog):
     caplog.set_level("ERROR")
     monkeypatch.setattr(pace, "_MAX_IDLE_HOSTS", 0)  # forget hosts as early as the code will
     monkeypatch.setattr(pace, "_SWEEP_SECONDS", 2)
-    examples = int(os.environ.get("PROMISE_EXAMPLES", 80))
+    examples = int(os.environ.get("PROMISE_EXAMPLES", 200))
     run_state_machine_as_test(
         Promise, settings=settings(max_examples=examples, stateful_step_count=60)
     )
     reached = {"out", "stale", "paced", "returned", "narrowed", "widened", "partial", "restored"}
+    reached.add("stopped in the slot")
     assert set(Promise.seen) == reached | {RobotsDisallowed, RobotsUnavailable, CancelledError}

@@ -54,7 +54,7 @@ def run(call: Call) -> Exit:
         rows = [(e["origin"], e["state"], _age(e["age"]), e["user_agent"]) for e in entries]
         output.table(("origin", "state", "age", "User-Agent"), rows)
     else:
-        output.say("The store holds no entries.")
+        output.say(f"The store {address(subject.config.store)} holds no entries.")
     return Exit.FINE
 
 

@@ -20,12 +20,13 @@ from .. import signals
 from .._core.change import RulesChange
 from .._core.decision import Basis
 from .._crawl.addon import Addon
-from .._crawl.config import Config, read_config
+from .._crawl.config import Config, read_config, unused_settings
 from .._crawl.extension import start_origins
 from .._crawl.middleware import parts_of
 from .._crawl.mode import MODES, Mode
 from .._crawl.parts import Parts
 from .._crawl.store import open_store
+from .._crawl.values import ConfigError
 from .exits import Exit
 from .output import note
 
@@ -99,7 +100,10 @@ class Call:
             settings, spider = self._made(name)
         if self.opts.agent:
             settings.set("ROBOTSTXT_USER_AGENT", self.opts.agent, _ABOVE_ALL)
-        return Subject(name, spider, settings, read_config(settings, spider))
+        try:
+            return Subject(name, spider, settings, read_config(settings, spider))
+        except ConfigError as error:
+            raise UsageError(f"spider {name!r}: {error}" if name else str(error)) from None
 
     def _made(self, name: str) -> tuple[Settings, object]:
         """The spider is made and never opened: it may set its URLs and surfaces as it is made."""
@@ -126,6 +130,9 @@ class Call:
 
     def ask(self, questions: Sequence[Question], *, afresh: bool = False) -> None:
         mode = Mode(self.opts.no_robots, True, afresh, self._saved_file(questions))
+        for problem in {unused_settings(question.subject.settings) for question in questions}:
+            if problem is not None:
+                note(problem)
         for question in questions:
             if question.subject.config.store is not None and mode.saved_file is None:
                 # Here, because inside the crawl the same error would come with a traceback.
@@ -190,6 +197,9 @@ def _probe(question: Question, process: Settings, advance: Callable[[], None]) -
         def closed(self, reason: str) -> None:
             if self.crawler.stats.get_value("robots_ttl/store/errors"):
                 note("the store failed; the answers come from the sites alone")
+            fetched = self.crawler.stats.get_value("robotstxt/request_count", 0)
+            if fetched < question.answered and MODES[self.crawler].saved_file is None:
+                note("stored copies were used; -s ROBOTS_TTL_STORE=None asks the sites")
 
         def changed(self, change: RulesChange) -> None:
             question.changes.append(change)

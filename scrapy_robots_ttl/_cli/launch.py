@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from scrapy import signals
 from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 
 from .._core.text import shown
-from .._crawl import components
+from .._crawl import components, internals
 from .._crawl.audit import AUDIT_FAILED
+from .._crawl.config import unused_settings
 from .._crawl.fetch import FETCH_KEY
 from .._crawl.mode import MODES, Mode
 from .exits import Exit
@@ -19,9 +20,8 @@ from .exits import Exit
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
 
-    from scrapy import Request
+    from scrapy import Request, Spider
     from scrapy.crawler import Crawler
-    from scrapy.settings import BaseSettings
 
 _EXIT_FOR_REASON = {
     "robots_blocked": Exit.BLOCKED,
@@ -39,6 +39,7 @@ def warn_of_override() -> None:
 
 class Launcher(ScrapyCommand):
     _has_started = _got_a_page = False
+    _launched: Crawler | None = None
 
     def add_options(self, parser: ArgumentParser) -> None:
         super().add_options(parser)
@@ -52,18 +53,7 @@ class Launcher(ScrapyCommand):
     def run(self, args: list[str], opts: Namespace) -> None:
         process = self.crawler_process
         assert process is not None
-        create_crawler = process.create_crawler
-        ours: list[Crawler] = []
-
-        def create_and_prepare(spider: Any) -> Crawler:
-            crawler = create_crawler(spider)
-            if not ours:  # not for crawls that the spider starts in its turn
-                ours.append(crawler)
-                self._prepare(crawler, opts.no_robots)
-            return crawler
-
-        # Scrapy's commands make their crawler inside run(), with no hook for a subclass.
-        process.create_crawler = create_and_prepare  # type: ignore[method-assign,assignment]
+        internals.on_first_crawler(process, lambda crawler: self._prepare(crawler, opts.no_robots))
         try:
             if unknown := [arg for arg in args if arg.startswith("-")]:
                 raise _Mistake(f"unknown option {shown(unknown[0])}; options are written in full")
@@ -71,14 +61,15 @@ class Launcher(ScrapyCommand):
         except _Mistake as mistake:
             print(f"scrapy: error: {mistake}", file=sys.stderr)
             self.exitcode = Exit.USAGE
-        if ours and not self.exitcode:
-            self.exitcode = self._exit_code(ours[0])
+        if self._launched is not None and not self.exitcode:
+            self.exitcode = self._exit_code(self._launched)
 
     def _prepare(self, crawler: Crawler, override: bool) -> None:
+        self._launched = crawler
         crawler.signals.connect(self._response_received, signals.response_received)
         crawler.signals.connect(self._spider_opened, signals.spider_opened)
         if override:
-            if not _has_middleware(crawler.settings):
+            if not components.has_middleware(crawler.settings):
                 raise _Mistake(
                     "--no-robots has nothing to override: RobotsTTLMiddleware is not enabled for "
                     f"this spider. Set ADDONS = {{{components.ADDON!r}: 100}}, and leave "
@@ -87,8 +78,10 @@ class Launcher(ScrapyCommand):
             MODES[crawler] = Mode(override=True)
             warn_of_override()
 
-    def _spider_opened(self) -> None:
+    def _spider_opened(self, spider: Spider) -> None:
         self._has_started = True
+        if problem := unused_settings(spider.settings):
+            print(f"WARNING: {problem}", file=sys.stderr)
 
     def _response_received(self, request: Request) -> None:
         self._got_a_page = self._got_a_page or FETCH_KEY not in request.meta
@@ -107,16 +100,3 @@ class Launcher(ScrapyCommand):
 
 class _Mistake(UsageError):
     """A usage error of ours, told in one line."""
-
-
-def _has_middleware(settings: BaseSettings) -> bool:
-    if components.is_turned_off(settings):
-        return False
-    listed = [
-        position
-        for component, position in settings.getdict("DOWNLOADER_MIDDLEWARES").items()
-        if components.names(component, components.MIDDLEWARE)
-    ]
-    if listed:
-        return any(position is not None for position in listed)
-    return components.is_enabled(settings, "ADDONS", components.ADDON)

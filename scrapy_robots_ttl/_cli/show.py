@@ -9,6 +9,7 @@ from .._core.policy import Standing
 from .._core.rules import Group, as_rule
 from .._crawl.api import sitemaps_in
 from .._crawl.audit import rule_fields, timestamp
+from .._crawl.config import Config
 from . import comparison, output, targets
 from .comparison import Compared
 from .exits import Exit
@@ -24,7 +25,7 @@ def run(call: Call) -> Exit:
     else:
         origins = call.known_origins(subject)
     if not origins:
-        raise UsageError("no site is known; give a URL, --spider NAME or --file PATH")
+        raise UsageError("no site is known from start_urls or surfaces; give a URL or --file PATH")
     question = Question(subject, origins)
     call.ask([question])
 
@@ -43,7 +44,7 @@ def run(call: Call) -> Exit:
         else:
             if basis.origin != origins[0]:
                 output.say()
-            _print(basis, group, rows)
+            _print(basis, group, rows, subject.config)
     if call.as_json:
         output.document(sites=sites)
     return code
@@ -72,7 +73,7 @@ def _fields(basis: Basis, group: Group, rows: list[Compared]) -> dict[str, objec
     }
 
 
-def _print(basis: Basis, group: Group, rows: list[Compared]) -> None:
+def _print(basis: Basis, group: Group, rows: list[Compared], config: Config) -> None:
     output.say(f"{basis.source}, for agent '{basis.agent}'")
     if trouble := output.trouble_words(basis):
         output.say(trouble)
@@ -82,7 +83,7 @@ def _print(basis: Basis, group: Group, rows: list[Compared]) -> None:
     if group.rules:
         output.table(("line", "rule"), [(line.number, line.text) for line in group.rules])
     elif basis.rules.copy.is_file:
-        output.say("No rule applies: everything is allowed.")
+        output.say("No rule applies: every path is allowed.")
     else:
         output.say(
             f"There is no such file (HTTP {basis.rules.copy.status}): everything is allowed."
@@ -92,6 +93,8 @@ def _print(basis: Basis, group: Group, rows: list[Compared]) -> None:
         output.say("Pace: none asked for")
     else:
         output.say(f"Pace: {group.delay:g} s ({output.rule_words(as_rule(group.delay_line))})")
+        if config.crawl_delay and group.delay > config.max_delay:
+            output.say("That is over ROBOTS_TTL_MAX_DELAY, so a crawl refuses every URL.")
     for line in group.records:
         output.say(f"Record: {output.rule_words(as_rule(line))}")
     for url in _sitemaps(basis):

@@ -18,6 +18,8 @@ from .output import note
 NOWHERE = "http://saved-file.invalid"
 _DOMAIN = re.compile(r"(?:[^\W_][\w-]*\.)+[^\W\d_][\w-]+(?:[/?#]|$)")
 
+_FILE_NAME = re.compile(r"[\w.-]+\.(?:txt|csv|list)", re.IGNORECASE)
+
 
 class Typed(NamedTuple):
     text: str
@@ -43,7 +45,7 @@ def urls(args: list[str], known_origins: Callable[[], list[str]]) -> list[str]:
     items = list(typed(args))
     whole = {item: _whole(item) for item in items if not _is_path(item)}
     if guessed := sum("://" not in item.text[:8] for item in whole):
-        note(f"taking https:// for {guessed} with no scheme")
+        note(f"https:// is assumed where the scheme is missing ({guessed} of {len(items)} URLs)")
     if path := next(filter(_is_path, items), None):
         origins = list(dict.fromkeys(map(origin_of, whole.values()))) or known_origins()
         if len(origins) != 1:
@@ -62,6 +64,8 @@ def _is_path(item: Typed) -> bool:
 
 
 def _whole(item: Typed) -> str:
+    if _FILE_NAME.fullmatch(item.text):
+        raise item.mistake("is a file's name; write --file PATH for rules, or - < PATH for URLs")
     if _DOMAIN.match(item.text):
         return _url(item, "https://")
     if not item.text.lower().startswith(("http://", "https://")):

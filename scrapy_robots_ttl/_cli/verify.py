@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from scrapy.exceptions import UsageError
 
@@ -30,23 +30,23 @@ class Finding(NamedTuple):
 
 
 def run(call: Call) -> Exit:
-    if len(call.args) != 1:
-        raise UsageError("verify takes the path of one audit log")
-    try:
-        log = Path(call.args[0]).open("rb")  # noqa: SIM115
-    except OSError as error:
-        raise UsageError(f"cannot read {call.args[0]}: {error.strerror}") from None
+    if not call.args:
+        raise UsageError("verify takes the paths of audit logs")
+    for path in call.args:  # before any output
+        _open(path).close()
     replay, count = Replay(), 0
     # Findings are printed as they come, JSON too: there can be one for every line.
     if call.as_json:
         print(f'{{"version": {output.FORMAT}, "findings": [', end="")
-    with log:
-        for count, finding in enumerate(replay.findings(log), 1):
-            if call.as_json:
-                print("," * (count > 1), "\n  ", json.dumps(finding._asdict()), sep="", end="")
-            else:
-                what = ": ".join(filter(None, (finding.url, finding.detail)))
-                output.say(f"line {finding.line}: {finding.kind.replace('_', ' ')}: {what}")
+    for path in call.args:
+        with _open(path) as log:
+            for finding in replay.findings(log):
+                count += 1
+                if call.as_json:
+                    fields = json.dumps({"log": path, **finding._asdict()})
+                    print("," * (count > 1), "\n  ", fields, sep="", end="")
+                else:
+                    _print(finding, f"{path}, " if len(call.args) > 1 else "")
     totals = {
         "decisions": replay.decisions,
         "files": len(replay.files),
@@ -59,6 +59,20 @@ def run(call: Call) -> Exit:
         if replay.not_replayed:
             output.say(f"Made by another ROBOTSTXT_PARSER, not replayed: {replay.not_replayed}.")
     return Exit.FAILED if count else Exit.FINE
+
+
+def _open(path: str) -> BinaryIO:
+    try:
+        if Path(path).is_file() and not Path(path).stat().st_size:
+            raise UsageError(f"{path} is empty, and an audit log has at least its start line")
+        return Path(path).open("rb")
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _print(finding: Finding, where: str) -> None:
+    what = ": ".join(filter(None, (finding.url, finding.detail)))
+    output.say(f"{where}line {finding.line}: {finding.kind.replace('_', ' ')}: {what}")
 
 
 class Replay:

@@ -65,6 +65,8 @@ class Basis(NamedTuple):
     rules: Rules | None = None
     #: There for every standing but IN_DATE.
     trouble: Failed | None = None
+    #: Until this time it holds with no need to ask again.
+    good_until: float = 0.0
 
     @property
     def source(self) -> str:

@@ -10,14 +10,16 @@ class Gate:
     from a start time shrinks with every stall and every queue on the way out.
     """
 
-    __slots__ = ("_asked", "_in_flight", "delay", "last_ended", "not_before")
+    __slots__ = ("_asked", "delay", "in_flight", "last_ended", "not_before", "slowdowns")
 
     def __init__(self, last_ended: float) -> None:
         self.last_ended = last_ended
         #: Set when another process has the host's turn.
         self.not_before = -math.inf
         self.delay = 0.0
-        self._in_flight = 0
+        self.in_flight = 0
+        #: How often the delay has grown. Who passed before the last time has to pass again.
+        self.slowdowns = 0
         self._asked: dict[str, float] = {}
 
     def ask(self, origin: str, asked: float | None, floor: float) -> bool:
@@ -30,19 +32,20 @@ class Gate:
         elif self.delay >= floor:
             return False
         before, self.delay = self.delay, max([floor, *self._asked.values()])
+        self.slowdowns += self.delay > before
         return self.delay != before
 
     def opens_at(self) -> float:
         if not self.delay:
             return -math.inf
-        if self._in_flight:
+        if self.in_flight:
             return math.inf
         return max(self.last_ended + self.delay, self.not_before)
 
     def enter(self) -> None:
-        self._in_flight += 1
+        self.in_flight += 1
 
     def leave(self, now: float, *, sent: bool) -> None:
-        self._in_flight -= 1
+        self.in_flight -= 1
         if sent:
             self.last_ended = now

@@ -37,6 +37,8 @@ class Template:
         self._target = target_of(text)
         path, _, query = self._target.partition("?")
         self.names = tuple(dict.fromkeys(gap[2] for gap in _GAP.finditer(self._target)))
+        if "*" in path:
+            raise ValueError("* is no wildcard here; write {name} or {+name}, or %2A for a star")
         self._path = _shape(path, in_query=False)
         self._query: list[tuple[str, _Shape]] = []
         for name, _, value in (pair.partition("=") for pair in query.split("&") if pair):

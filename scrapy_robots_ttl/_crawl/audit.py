@@ -77,7 +77,8 @@ class AuditLog:
         if rules is not None and rules.copy.sha256 not in self._files_written:
             copy = rules.copy
             body = copy.body.decode(errors="surrogateescape")
-            self._write("robots", {"sha256": copy.sha256, "source": copy.source, "body": body})
+            about = {"sha256": copy.sha256, "source": copy.source, "cut": bool(copy.cut_at)}
+            self._write("robots", {**about, "body": body})
             self._files_written.add(copy.sha256)
         self._write("decision", decision_fields(decision) | self._common)
 

@@ -273,10 +273,12 @@ class Cache:
     def _entry(self, origin: str, record: Record, route: Route) -> Entry:
         agent = self.agent(record.user_agent)
         rules = self._rules(record)
+        until = record.checked_at + policy.lifetime(record, self._config.terms_for(host_of(origin)))
         if record.denial is None:
-            return Entry(record, rules, Basis(origin, agent, Standing.IN_DATE, rules), route)
-        denied = Basis(origin, agent, Standing.DENIED, None, Failed(record.denial))
-        return Entry(record, rules, denied, route)
+            basis = Basis(origin, agent, Standing.IN_DATE, rules, None, until)
+        else:
+            basis = Basis(origin, agent, Standing.DENIED, None, Failed(record.denial), until)
+        return Entry(record, rules, basis, route)
 
     def _rules(self, record: Record) -> Rules | None:
         if record.copy is None:

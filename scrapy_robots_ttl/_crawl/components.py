@@ -34,7 +34,23 @@ def is_enabled(settings: BaseSettings, setting: str, path: str) -> bool:
     )
 
 
-def without_middleware(what: str) -> ConfigError:
+def has_middleware(settings: BaseSettings) -> bool:
+    """By the settings, before or after the add-ons have had their say."""
+    if is_turned_off(settings):
+        return False
+    listed = [
+        position
+        for component, position in settings.getdict("DOWNLOADER_MIDDLEWARES").items()
+        if names(component, MIDDLEWARE)
+    ]
+    if listed:
+        return any(position is not None for position in listed)
+    return is_enabled(settings, "ADDONS", ADDON)
+
+
+def without_middleware(what: str, settings: BaseSettings) -> ConfigError:
+    if is_turned_off(settings):
+        return ConfigError(f"{what} needs the middleware, which ROBOTSTXT_OBEY = False turns off.")
     return ConfigError(
         f"{what} needs the middleware. Set ADDONS = {{{ADDON!r}: 100}}, or add "
         f"{MIDDLEWARE!r}: 950 to DOWNLOADER_MIDDLEWARES."

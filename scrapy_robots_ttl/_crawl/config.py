@@ -8,14 +8,14 @@ from difflib import get_close_matches
 from typing import Any
 
 from scrapy.http import Headers
-from scrapy.settings import BaseSettings
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.utils.python import to_unicode, without_none_values
 
 from .._core.origin import host_of, origin_of
 from .._core.policy import FailurePolicy, Terms
 from .._core.surfaces import Registry
 from .._core.text import shown
-from . import strict, values
+from . import components, strict, values
 from .values import CloseOn, ConfigError
 
 PREFIX = "ROBOTS_TTL_"
@@ -129,7 +129,22 @@ def default_user_agent(settings: BaseSettings, spider: object) -> str:
     return to_unicode(headers.get("User-Agent") or own or "", errors="replace")
 
 
+def unused_settings(settings: BaseSettings) -> str | None:
+    """For a project that sets our settings and has not turned us on, words to say so."""
+    if components.is_turned_off(settings) or components.has_middleware(settings):
+        return None
+    for name in (PREFIX + name for name in SETTINGS):
+        if name in settings and settings.getpriority(name) != SETTINGS_PRIORITIES["cmdline"]:
+            return (
+                f"{name} is set, but has no effect on a crawl without the middleware. Set ADDONS = "
+                f"{{{components.ADDON!r}: 100}}, and see that no later line sets ADDONS again."
+            )
+    return None
+
+
 def _refuse_unknown_names(settings: BaseSettings) -> None:
+    if "ROBOTS_TTL" in settings:
+        raise ConfigError(f"ROBOTS_TTL is not a setting. Did you mean {PREFIX}SECONDS?")
     for name in settings:
         if not str(name).upper().startswith(PREFIX) or name.removeprefix(PREFIX) in SETTINGS:
             continue

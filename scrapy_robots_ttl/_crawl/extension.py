@@ -33,7 +33,7 @@ class RobotsTTLExtension:
     def from_crawler(cls, crawler: Crawler) -> RobotsTTLExtension:
         settings = crawler.settings
         if not components.is_enabled(settings, "DOWNLOADER_MIDDLEWARES", components.MIDDLEWARE):
-            raise components.without_middleware("RobotsTTLExtension")
+            raise components.without_middleware("RobotsTTLExtension", settings)
         if components.is_turned_off(settings):
             raise NotConfigured
         return cls(crawler)

@@ -13,7 +13,7 @@ from twisted.internet.error import DNSLookupError
 from w3lib.url import safe_url_string
 
 from .._core.answer import Body, Denied, Failed, Outcome, is_challenge, outcome_of
-from .._core.origin import origin_of, without_credentials
+from .._core.origin import host_of, origin_of, without_credentials
 from .._core.record import Copy
 from .._core.text import shown
 from .askers import Asker, user_agent_of
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from scrapy.http import Headers, Response
 
     from .config import Config
+    from .pace import Traffic
     from .report import Reporter
     from .runtime import Runtime
 
@@ -84,7 +85,10 @@ class _Hop:
 
 
 class Fetcher:
-    def __init__(self, runtime: Runtime, config: Config, report: Reporter) -> None:
+    def __init__(
+        self, runtime: Runtime, config: Config, report: Reporter, traffic: Traffic
+    ) -> None:
+        self._traffic = traffic
         self._runtime = runtime
         self._crawler = runtime.crawler
         self._config = config
@@ -106,6 +110,9 @@ class Fetcher:
             asked_about = previous if _can_revalidate(previous, url) else None
             try:
                 request = self._request(url, route, asked_about, seconds_left)
+                if self._traffic.has_let_through(host_of(origin)):
+                    # Not behind the pages in the host's slot: they wait for this answer.
+                    request.meta["download_slot"] = request.meta[FETCH_KEY]
                 response, headers, body = await self._download(request, hop)
             except Exception as error:
                 if self._runtime.stopped:
@@ -248,9 +255,15 @@ class SavedFileFetcher(Fetcher):
     """For ``scrapy robots --file``: every origin answers with the same saved file."""
 
     def __init__(
-        self, runtime: Runtime, config: Config, report: Reporter, path: str, data: bytes
+        self,
+        runtime: Runtime,
+        config: Config,
+        report: Reporter,
+        traffic: Traffic,
+        path: str,
+        data: bytes,
     ) -> None:
-        super().__init__(runtime, config, report)
+        super().__init__(runtime, config, report, traffic)
         body = self._new_body({})
         body.feed(data)
         self._outcome = outcome_of(path, 200, {}, body, None, runtime.time())

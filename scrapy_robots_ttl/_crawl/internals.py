@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scrapy.extensions.spiderstate import SpiderState
@@ -11,7 +12,8 @@ from scrapy.pqueues import DownloaderAwarePriorityQueue, ScrapyPriorityQueue
 if TYPE_CHECKING:
     from scrapy import Request
     from scrapy.core.engine import ExecutionEngine
-    from scrapy.crawler import Crawler
+    from scrapy.crawler import Crawler, CrawlerProcessBase
+    from scrapy.http import Response
 
 
 def is_closing(engine: ExecutionEngine) -> bool:
@@ -50,6 +52,38 @@ def add_last_step(engine: ExecutionEngine, ours: object, step: Callable[..., Any
     if needed:
         manager.methods["process_request"].append(step)
     return needed
+
+
+def before_each_download(
+    engine: ExecutionEngine, step: Callable[[Request], Awaitable[None]]
+) -> None:
+    """Run *step* between the download slot and the download handler, where there is no hook."""
+    handlers = engine.downloader.handlers
+    download = handlers.download_request_async
+
+    async def step_and_download(request: Request) -> Response:
+        await step(request)
+        return await download(request)
+
+    handlers.download_request_async = step_and_download  # type: ignore[method-assign]
+
+
+def on_first_crawler(process: CrawlerProcessBase, prepare: Callable[[Crawler], None]) -> None:
+    """Scrapy's commands make their crawler inside run(), with no hook for a subclass."""
+    create_crawler = process.create_crawler
+
+    def create_and_prepare(spider: Any) -> Crawler:
+        del process.create_crawler  # not for crawls that the spider starts in its turn
+        crawler = create_crawler(spider)
+        prepare(crawler)
+        return crawler
+
+    process.create_crawler = create_and_prepare  # type: ignore[method-assign,assignment]
+
+
+def queue_state_file(jobdir: str) -> Path:
+    """Where the scheduler saves what its queue's close() returned. It reads it too late for us."""
+    return Path(jobdir, "requests.queue", "active.json")
 
 
 def keep_spider_state(crawler: Crawler) -> None:

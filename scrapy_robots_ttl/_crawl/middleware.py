@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import logging
-from functools import partial
 from typing import TYPE_CHECKING
 
 from scrapy import signals
 from scrapy.exceptions import IgnoreRequest, NotConfigured
 
 from .._core.answer import CHALLENGE_HEADERS, Failed, is_challenge
-from .._core.decision import LETS_OUT, WITHOUT_CONSENT, Basis, Decision, Reason, decision
+from .._core.decision import LETS_OUT, WITHOUT_CONSENT, Basis, Reason
 from .._core.origin import host_of, is_http, origin_of
-from .._core.policy import Standing
+from .._core.policy import Standing, Terms
 from .._core.text import shown
-from ..exceptions import RobotsDisallowed, RobotsUnavailable
 from . import components, internals, jobdir
 from .askers import user_agent_of
-from .audit import AUDIT_FAILED
 from .cache import Pending
 from .config import read_config
 from .fetch import FETCH_KEY, as_text
+from .ledger import Grounds
 from .pace import Stage
 from .parts import Parts
 from .runtime import Runtime, Wait
@@ -31,12 +28,15 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
     from scrapy.http import Response
 
-    from .._core.surfaces import Surface
     from .pace import Ticket
 
 META_KEY = "robots_ttl"
 _FROM_CACHE = (Standing.IN_DATE, Standing.DENIED)
 _CHALLENGE_NAMES = frozenset(name.title().encode() for name in CHALLENGE_HEADERS)
+
+
+class _Overtaken(IgnoreRequest):
+    """Takes a request out of its download slot, to go back to the scheduler."""
 
 
 class RobotsTTLMiddleware:
@@ -73,7 +73,9 @@ class RobotsTTLMiddleware:
             if not is_http(request.url):
                 return None
             nowhere = Basis("", "*", Standing.UNAVAILABLE, trouble=Failed(str(error)))
-            raise self._refusal(request, Reason.UNAVAILABLE, None, nowhere) from error
+            raise parts.ledger.refusal(
+                request, Grounds(Reason.UNAVAILABLE, None, nowhere)
+            ) from error
         ticket = parts.traffic.arrive(request, host_of(origin))
         return await self._admit(ticket, visit, origin, last_step=False)
 
@@ -83,17 +85,17 @@ class RobotsTTLMiddleware:
         """Let the request out, refuse it, or send it back to the scheduler.
 
         After any wait it starts again from the top, so that a request is judged
-        by the rules in force when it leaves.
+        by the rules in force when it leaves. Each ``break`` sends it back.
         """
         parts, request = self._parts, ticket.request
-        traffic, room, judge = parts.traffic, parts.room, parts.judge
+        traffic, room = parts.traffic, parts.room
         terms = parts.config.terms_for(ticket.host.name)
-        is_exempt = request.meta.get("dont_obey_robotstxt") and not parts.config.strict
+        is_exempt = bool(request.meta.get("dont_obey_robotstxt")) and not parts.config.strict
         flight, was_cached = None, not visit.was_returned
         try:
             while True:
                 if parts.closer.reason is not None:
-                    room.turn_away(request)
+                    room.give_up_if_unscheduled(request)
                     break
                 if parts.opening is not None:
                     if await room.for_opening(ticket, Wait(parts.opening)):
@@ -113,15 +115,12 @@ class RobotsTTLMiddleware:
                         continue
                     basis, flight = found, None
 
-                # Surface and verdict
-                surface = judge.surfaces.match(origin, request.url)
-                reason = Reason.META if is_exempt else judge.reason(request.url, surface, basis)
                 if was_cached and basis.standing in _FROM_CACHE:
                     was_cached = False
                     parts.report.count("cache/hit")
-                traffic.set_delay(ticket.host, origin, judge.pace(basis), terms.min_delay)
-                if reason not in LETS_OUT:
-                    raise self._refusal(request, reason, surface, basis)
+
+                # Surface and verdict
+                grounds = self._judge(ticket, basis, terms, is_exempt=is_exempt)
 
                 # Pace
                 if (wait := traffic.wait_for_turn(ticket)) is not None:
@@ -130,86 +129,76 @@ class RobotsTTLMiddleware:
                 elif traffic.needs_lease(ticket):
                     await traffic.ask_fleet(ticket)
                 else:
-                    self._let_out(ticket, reason, surface, basis)
+                    _mark(request, grounds)
+                    room.warn_if_crowded()
+                    traffic.let_through(ticket, grounds)
                     return None
         finally:
             if ticket.stage is Stage.CHECKING:
                 traffic.finish(ticket)
         return room.send_back(request, visit)
 
-    def _let_out(
-        self, ticket: Ticket, reason: Reason, surface: Surface | None, basis: Basis
-    ) -> None:
+    def _judge(self, ticket: Ticket, basis: Basis, terms: Terms, *, is_exempt: bool) -> Grounds:
+        """Raise the refusal, or give the grounds on which the request may leave."""
         parts, request = self._parts, ticket.request
-        if reason in WITHOUT_CONSENT:
-            rule = basis.rules.group.rule_for(request.url) if basis.rules else None
-            mark = {"reason": reason.value, "rule": rule and rule.text, "source": basis.source}
-            request.meta[META_KEY] = mark
-        parts.room.warn_if_crowded()
-        parts.traffic.let_through(ticket)
-        if parts.askers.others_follow and ticket.agent is None:
-            # The last step may judge it again, and then this must not count.
-            ticket.agent = basis.agent
-            ticket.account = partial(self._account, ticket, reason, surface, basis)
-        elif not self._account(ticket, reason, surface, basis):
-            raise _unaudited(request)
-
-    def _account(
-        self, ticket: Ticket, reason: Reason, surface: Surface | None, basis: Basis
-    ) -> bool:
-        """Count and audit a request that is let out. False if the audit log has failed."""
-        parts = self._parts
-        if parts.audit is not None and not self._audited(
-            decision(ticket.request.url, reason, surface, basis), basis
-        ):
-            return False
-        parts.report.let_out(reason, surface, is_paced=ticket.host.gate.delay > 0)
-        return True
-
-    def _refusal(
-        self, request: Request, reason: Reason, surface: Surface | None, basis: Basis
-    ) -> IgnoreRequest:
-        made = decision(request.url, reason, surface, basis)
-        why = self._parts.judge.explain(made, basis)
-        self._audited(made, basis)
-        self._parts.report.refused(request, made, basis, why)
-        if reason is not Reason.UNAVAILABLE:
-            return RobotsDisallowed(f"Forbidden by robots.txt: {shown(made.url)} is {why}", made)
-        error = RobotsUnavailable(f"{shown(made.url)} is {why}", made)
-        error.__cause__ = basis.trouble.error if basis.trouble else None
-        return error
-
-    def _audited(self, made: Decision, basis: Basis) -> bool:
-        audit = self._parts.audit
-        try:
-            if audit is not None:
-                audit.record(made, basis.rules)
-        except OSError as error:
-            self._parts.report.log(
-                logging.ERROR, f"The audit log cannot be written, so the crawl stops: {error}"
-            )
-            self._parts.closer.close(AUDIT_FAILED)
-            return False
-        return True
+        judge = parts.judge
+        surface = judge.surfaces.match(basis.origin, request.url)
+        reason = Reason.META if is_exempt else judge.reason(request.url, surface, basis)
+        grounds = Grounds(reason, surface, basis)
+        parts.traffic.set_delay(ticket.host, basis.origin, judge.pace(basis), terms.min_delay)
+        if reason not in LETS_OUT:
+            raise parts.ledger.refusal(request, grounds)
+        return grounds
 
     def _spider_opened(self) -> None:
         engine = self._parts.runtime.crawler.engine
         self._parts.askers.others_follow = internals.add_last_step(engine, self, self._last_step)
+        internals.before_each_download(engine, self._leaving)
 
     async def _last_step(self, request: Request) -> Request | None:
         """Judge again if a later middleware has made the request another agent's."""
         parts = self._parts
         ticket = parts.traffic.find(request, Stage.PASSED)
-        if ticket is None or ticket.account is None:
+        if ticket is None or ticket.grounds is None:
             return None
-        account, ticket.account = ticket.account, None
-        if ticket.agent == parts.cache.agent(user_agent_of(request) or ""):
-            if not account():
-                raise _unaudited(request)
+        if ticket.grounds.basis.agent == parts.cache.agent(user_agent_of(request) or ""):
             return None
         parts.traffic.take_back(ticket)
         request.meta.pop(META_KEY, None)
         return await self._admit(ticket, Visit(request), origin_of(request.url), last_step=True)
+
+    async def _leaving(self, request: Request) -> None:
+        """The last word. Scrapy's download slot may have kept the request for minutes."""
+        parts = self._parts
+        ticket = parts.traffic.find(request, Stage.IN_SLOT)
+        if ticket is None or (grounds := ticket.grounds) is None:
+            return
+        ticket.stage, ticket.grounds = Stage.DOWNLOADING, None
+        if parts.runtime.time() >= grounds.basis.good_until and grounds.reason is not Reason.META:
+            grounds = await self._judge_again(ticket, grounds.basis.origin)
+        if parts.closer.reason is not None or ticket.slowdowns != ticket.host.gate.slowdowns:
+            raise _Overtaken
+        if not parts.ledger.let_out(ticket, grounds):
+            raise IgnoreRequest(
+                f"{shown(request.url)} was not sent: the audit log cannot be written."
+            )
+
+    async def _judge_again(self, ticket: Ticket, origin: str) -> Grounds:
+        """It waits for a fetch on the spot: were it to queue anew, the rules could expire anew."""
+        parts, request = self._parts, ticket.request
+        asker = parts.askers.of(request, last_step=True)
+        terms, flight = parts.config.terms_for(ticket.host.name), None
+        request.meta.pop(META_KEY, None)
+        while isinstance(found := parts.cache.consult(origin, asker, terms, flight), Pending):
+            # The limit is for a middleware that puts the fetch in this very slot, behind us.
+            is_overdue = flight is not None and found.flight is flight
+            if found.is_held or is_overdue or parts.runtime.stopping:
+                raise _Overtaken
+            await parts.runtime.wait(Wait(found.wait.bell, parts.config.timeout))
+            flight = found.flight
+        grounds = self._judge(ticket, found, terms, is_exempt=False)
+        _mark(request, grounds)
+        return grounds
 
     def _reached_downloader(self, request: Request) -> None:
         parts = self._parts
@@ -225,9 +214,12 @@ class RobotsTTLMiddleware:
         self._parts.traffic.ended(request, sent="cached" not in response.flags)
         return response
 
-    def process_exception(self, request: Request, exception: Exception) -> None:
-        restore(request)
+    def process_exception(self, request: Request, exception: Exception) -> Request | None:
+        visit = Visit(request)
         self._parts.traffic.ended(request)
+        if isinstance(exception, _Overtaken):
+            return self._parts.room.send_back(request, visit)
+        return None
 
     def _response_downloaded(self, request: Request, response: Response) -> None:
         # A signal, because the retry middleware can take a 503 before process_response sees it.
@@ -239,12 +231,16 @@ class RobotsTTLMiddleware:
             self._parts.report.challenge(request, response)
 
 
-def _unaudited(request: Request) -> IgnoreRequest:
-    return IgnoreRequest(f"{shown(request.url)} was not sent: the audit log cannot be written.")
+def _mark(request: Request, grounds: Grounds) -> None:
+    reason, _, basis = grounds
+    if reason in WITHOUT_CONSENT:
+        rule = basis.rules.group.rule_for(request.url) if basis.rules else None
+        mark = {"reason": reason.value, "rule": rule and rule.text, "source": basis.source}
+        request.meta[META_KEY] = mark
 
 
 def parts_of(crawler: Crawler, who: str) -> Parts:
     middleware = crawler.get_downloader_middleware(RobotsTTLMiddleware)
     if middleware is None:
-        raise components.without_middleware(who)
+        raise components.without_middleware(who, crawler.settings)
     return middleware._parts

@@ -14,6 +14,7 @@ from .runtime import Bell, Wait
 if TYPE_CHECKING:
     from scrapy import Request
 
+    from .ledger import Grounds, Ledger
     from .runtime import Runtime
     from .store import Records
 
@@ -25,10 +26,11 @@ class Stage(Enum):
     POPPED = auto()  # from our queue, and not yet in the middleware
     CHECKING = auto()
     PASSED = auto()  # through the gate, with later middlewares to come
+    IN_SLOT = auto()  # where Scrapy's own delay and concurrency keep it
     DOWNLOADING = auto()
 
 
-_PAST_GATE = (Stage.PASSED, Stage.DOWNLOADING)
+_PAST_GATE = (Stage.PASSED, Stage.IN_SLOT, Stage.DOWNLOADING)
 
 
 class Host:
@@ -48,7 +50,7 @@ class Host:
 class Ticket:
     """One request, from the queue or the middleware until it has left the downloader."""
 
-    __slots__ = ("account", "agent", "from_queue", "has_lease", "host", "request", "stage")
+    __slots__ = ("from_queue", "grounds", "has_lease", "host", "request", "slowdowns", "stage")
 
     def __init__(self, request: Request, host: Host, stage: Stage) -> None:
         self.request = request
@@ -56,16 +58,17 @@ class Ticket:
         self.stage = stage
         self.from_queue = stage is Stage.POPPED
         self.has_lease = False
-        #: Where other middlewares follow ours: the product token that it was judged as, and
-        #: the counting and auditing that wait until that judgement is known to stand.
-        self.agent: str | None = None
-        self.account: Callable[[], bool] | None = None
+        #: Why it passed the gate. It may yet be judged again, so the ledger hears when it leaves.
+        self.grounds: Grounds | None = None
+        #: The gate's count when it passed.
+        self.slowdowns = 0
 
 
 class Traffic:
-    def __init__(self, runtime: Runtime, records: Records) -> None:
+    def __init__(self, runtime: Runtime, records: Records, ledger: Ledger) -> None:
         self._runtime = runtime
         self._records = records
+        self._ledger = ledger
         self._hosts: OrderedDict[str, Host] = OrderedDict()
         # When the latest request to any forgotten host ended. A host that we do not know
         # counts from here, so forgetting one can lengthen a gap and never shorten it.
@@ -85,6 +88,14 @@ class Traffic:
     def load(self, name: str) -> int:
         host = self._hosts.get(name)
         return host.tickets if host else 0
+
+    def count_from_now(self) -> None:
+        """For a resumed job, whose last run may have asked any host a moment ago."""
+        self._forgotten_until = self._runtime.monotonic()
+
+    def has_let_through(self, name: str) -> bool:
+        host = self._hosts.get(name)
+        return host is not None and host.gate.in_flight > 0
 
     def is_due(self, name: str) -> bool:
         """Whether the queue may hand out a request. If not, the listeners hear when it may."""
@@ -183,10 +194,10 @@ class Traffic:
         if ticket.host.line.pop(ticket, None):
             self._changed(ticket.host)
 
-    def let_through(self, ticket: Ticket) -> None:
+    def let_through(self, ticket: Ticket, grounds: Grounds) -> None:
         host = ticket.host
         host.gate.enter()
-        ticket.stage = Stage.PASSED
+        ticket.stage, ticket.grounds, ticket.slowdowns = Stage.PASSED, grounds, host.gate.slowdowns
         self._loosen(ticket)
         if host.line:
             host.line.pop(ticket, None)
@@ -195,17 +206,17 @@ class Traffic:
     def take_back(self, ticket: Ticket) -> None:
         """Undo :meth:`let_through` for a request that has to be judged again."""
         ticket.host.gate.leave(self._runtime.monotonic(), sent=False)
-        ticket.stage = Stage.CHECKING
+        ticket.stage, ticket.grounds = Stage.CHECKING, None
         self._loose.discard(ticket)
         self._changed(ticket.host)
 
     def reached_downloader(self, request: Request) -> None:
         if ticket := self.find(request, Stage.PASSED):
-            ticket.stage = Stage.DOWNLOADING
+            ticket.stage = Stage.IN_SLOT
             self._loose.discard(ticket)
 
     def left_downloader(self, request: Request) -> None:
-        if ticket := self.find(request, Stage.DOWNLOADING):
+        if ticket := self.find(request, Stage.DOWNLOADING) or self.find(request, Stage.IN_SLOT):
             self.finish(ticket)
 
     def ended(self, request: Request, *, sent: bool = True) -> None:
@@ -215,8 +226,8 @@ class Traffic:
 
     def finish(self, ticket: Ticket, *, sent: bool = True) -> None:
         host = ticket.host
-        if ticket.account is not None:  # a later middleware has dealt with it
-            ticket.account()
+        if ticket.grounds is not None:  # a later middleware has dealt with it
+            self._ledger.let_out(ticket, ticket.grounds)
         tickets = self._tickets[ticket.request]
         tickets.remove(ticket)
         if not tickets:

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 
 from .._core.decision import Judge
 from ..stores._memory import MemoryStore
+from . import jobdir
 from .askers import Askers
 from .audit import AuditLog
 from .cache import Cache
 from .closer import Closer
 from .config import Config, default_user_agent, read_config
 from .fetch import Fetcher, SavedFileFetcher
+from .ledger import Ledger
 from .loader import Loader
 from .mode import MODES, Mode
 from .pace import Traffic
@@ -54,18 +56,21 @@ class Parts:
             store = open_store(config.store, crawler)
             self.records = SharedRecords(store, runtime, report, address(config.store))
         self.audit = _audit_log(config, crawler, parser)
+        self.ledger = Ledger(self.judge, report, self.audit, self.closer)
+        self.traffic = traffic = Traffic(runtime, self.records, self.ledger)
+        if jobdir.is_resumed(crawler.settings):
+            traffic.count_from_now()
 
         if mode.saved_file is None:
-            self.fetcher = Fetcher(runtime, config, report)
+            self.fetcher = Fetcher(runtime, config, report, traffic)
         else:
-            self.fetcher = SavedFileFetcher(runtime, config, report, *mode.saved_file)
+            self.fetcher = SavedFileFetcher(runtime, config, report, traffic, *mode.saved_file)
         self.loader = Loader(
             runtime, config, self.askers, self.fetcher, self.records, mode.always_fetch
         )
         self.cache = Cache(runtime, config, report, parser, self.loader, parsed_bytes)
-        self.traffic = Traffic(runtime, self.records)
         self.parking = Parking(runtime)
-        self.room = WaitingRoom(runtime, self.traffic, self.parking, report)
+        self.room = WaitingRoom(runtime, traffic, self.parking, report)
         #: While the extension checks the declared origins, pages wait for this bell.
         self.opening: Bell | None = None
 

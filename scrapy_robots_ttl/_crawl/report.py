@@ -121,7 +121,7 @@ class Reporter:
                 surface, basis.origin, basis.agent, decision.url, decision.rule
             )
             if started is not None:
-                self._drifted(started)
+                self._drifted(started, basis.agent)
         self._closer.note(CloseOn.UNAVAILABLE if is_unavailable else CloseOn.DISALLOWED)
 
     def given_up(self, request: Request) -> str:
@@ -146,7 +146,7 @@ class Reporter:
 
     # Pace
 
-    def pace(self, host: str, group: Group) -> None:
+    def _pace(self, host: str, group: Group) -> None:
         if group.delay_line is not None and self._is_first("pace", host, group.delay):
             self.log(
                 logging.INFO,
@@ -173,7 +173,7 @@ class Reporter:
 
     def adopted(self, origin: str, agent: str, group: Group) -> None:
         if self._config.crawl_delay and group.delay <= self._config.max_delay:
-            self.pace(host_of(origin), group)
+            self._pace(host_of(origin), group)
         started, ended = self.drift.adopt(self._config.surfaces.of(origin), origin, agent, group)
         for drift in ended:
             self.log(
@@ -183,14 +183,14 @@ class Reporter:
             )
             self._send(signals.surface_restored, drift=drift)
         for drift in started:
-            self._drifted(drift)
+            self._drifted(drift, agent)
 
-    def _drifted(self, drift: Drift) -> None:
+    def _drifted(self, drift: Drift, agent: str) -> None:
         self.count(f"drift/{drift.kind}")
         then = "Such URLs are refused"
         if not drift.surface.allowed:
             then = "It stays refused until the declaration changes"
-        self.log(logging.WARNING, f"Drift: {drift}. {then}.")
+        self.log(logging.WARNING, f"Drift for agent '{shown(agent)}': {drift}. {then}.")
         self._send(signals.surface_drifted, drift=drift)
         self._closer.note(CloseOn.DRIFT)
 

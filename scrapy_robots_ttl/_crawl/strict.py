@@ -14,6 +14,9 @@ from .values import CloseOn, ConfigError, is_set
 
 _MIN_DELAY = 1.0
 _CLOSE_ON = frozenset({CloseOn.DRIFT, CloseOn.UNAVAILABLE, CloseOn.BLOCKED})
+# RFC 9309's bounds: read at least 500 KiB, and trust a copy for a day at most.
+_MIN_BYTES = 500 * 1024
+_MAX_SECONDS = 86400
 _NAME = "ROBOTS_TTL_STRICT"
 
 
@@ -57,6 +60,8 @@ def _loosening(
         "COOKIES_ENABLED": settings.getbool("COOKIES_ENABLED"),
         "ROBOTS_TTL_FAILURE_POLICY": got["FAILURE_POLICY"] is not FailurePolicy.CLOSED,
         "ROBOTS_TTL_MIN_DELAY": got["MIN_DELAY"] < _MIN_DELAY,
+        "ROBOTS_TTL_MAX_BYTES": got["MAX_BYTES"] < _MIN_BYTES,
+        "ROBOTS_TTL_SECONDS": got["SECONDS"] > _MAX_SECONDS,
         "ROBOTS_TTL_CRAWL_DELAY": not got["CRAWL_DELAY"],
         # A list that adds something is added; one that only leaves things out is not obeyed.
         "ROBOTS_TTL_CLOSE_ON": got["CLOSE_ON"] < _CLOSE_ON,
@@ -66,5 +71,7 @@ def _loosening(
     for pattern, overrides in hosts.items():
         if overrides.get("failure_policy", FailurePolicy.CLOSED) is not FailurePolicy.CLOSED:
             yield f"the failure_policy in ROBOTS_TTL_HOSTS[{pattern!r}]"
+        if overrides.get("seconds", _MAX_SECONDS) > _MAX_SECONDS:
+            yield f"the seconds in ROBOTS_TTL_HOSTS[{pattern!r}]"
         if overrides.get("min_delay", _MIN_DELAY) < _MIN_DELAY:
             yield f"the min_delay in ROBOTS_TTL_HOSTS[{pattern!r}]"

@@ -114,7 +114,9 @@ class WaitingRoom:
         if self._runtime.stopped:
             raise self._given_up(ticket.request)
         self._waiters += is_long
-        self._was_full = self._was_full or 0 < self._concurrency <= self._waiters + 1 > 2
+        # One place may be a fetch's of robots.txt, and one waiter is no crowd.
+        if self._concurrency and self._waiters >= max(self._concurrency - 1, 2):
+            self._was_full = True
         self.warn_if_crowded()
         try:
             await self._runtime.wait(wait)
@@ -126,7 +128,7 @@ class WaitingRoom:
         if self._was_full and self._traffic.hosts_seen > 1:
             self._report.crowded()
 
-    def turn_away(self, request: Request) -> None:
+    def give_up_if_unscheduled(self, request: Request) -> None:
         """For a crawl that lets nothing more out. Raises unless the request can go back."""
         if request in self._returned_at_stop:
             raise self._given_up(request)

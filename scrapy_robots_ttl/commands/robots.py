@@ -11,12 +11,12 @@ from scrapy.exceptions import UsageError
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
 
-_FORMS = """[options] [URL]             the rules, pace and surfaces of a site
-  scrapy robots [options] check URL...      verdict and rule; - reads stdin
-  scrapy robots [options] drift [URL...]    each spider's surfaces, checked afresh
-  scrapy robots [options] cache list        what ROBOTS_TTL_STORE holds
-  scrapy robots [options] cache clear [URL]
-  scrapy robots [options] verify LOG        replay an audit log"""
+_FORMS = """[URL]              the rules, pace and surfaces of a site
+  scrapy robots check URL...       verdict and rule; - reads stdin
+  scrapy robots drift [URL...]     each spider's surfaces, checked afresh
+  scrapy robots cache list         what ROBOTS_TTL_STORE holds
+  scrapy robots cache clear [URL]  remove all of it, or one site's
+  scrapy robots verify LOG...      replay audit logs"""
 # Above a spider's and a project's settings, below -s: their log files are not ours to write.
 _LOG_PRIORITY = 35
 

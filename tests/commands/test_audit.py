@@ -110,3 +110,18 @@ async def test_a_log_that_fills_up_stops_the_crawl_with_nothing_unrecorded(site,
     run = await crawl(work, audit_log=log)
     assert (site.pages, run.stats["finish_reason"]) == (["/1"], "robots_audit_failed")
     assert "No space left" in logged(caplog, "ERROR")[0]
+
+
+async def test_verify_takes_several_logs_and_names_the_one_at_fault(site, project, log):
+    torn = log.with_name("torn.jsonl")
+    await crawl([site.url + "/open"], audit_log=log)
+    torn.write_text(log.read_text()[:-20])
+    finding, totals = project.run("robots", "verify", log, torn).stdout.splitlines()
+    assert finding.startswith(f"{torn}, line 3: torn line")
+    assert totals == "Decisions: 1. Files: 1. Findings: 1."
+
+
+@pytest.mark.parametrize(("max_bytes", "cut"), [(20, True), (2000, False)])
+async def test_it_says_whether_a_file_was_cut(site, log, max_bytes, cut):
+    await crawl([site.url], audit_log=log, max_bytes=max_bytes)
+    assert entries(log)[1]["cut"] is cut

@@ -117,7 +117,7 @@ def test_lists_and_files_work_as_people_save_them(project, encoding):
         ["allowed", "https://shop.example/open"],
         ["refused", "https://shop.example/private/2"],
     ]
-    assert "taking https:// for 1" in done.stderr
+    assert "https:// is assumed where the scheme is missing (1 of" in done.stderr
 
 
 def test_a_saved_file_of_no_known_site_is_shown_with_bare_paths(project):
@@ -143,6 +143,9 @@ def test_a_saved_file_of_no_known_site_is_shown_with_bare_paths(project):
         (["--file", "missing.txt"], "cannot read missing.txt"),
         (["--file", "scrapy.cfg", "-s", "ROBOTS_TTL_HOLD=x"], "ROBOTS_TTL_HOLD must be"),
         (["http://127.0.0.1:1", "-s", "ROBOTS_TTL_STORE=sqlite:///scrapy.cfg"], "not a database"),
+        (["check", "urls.txt"], "is a file's name"),
+        (["--file", "scrapy.cfg", "-s", "ROBOTS_TTL=60"], "Did you mean ROBOTS_TTL_SECONDS?"),
+        (["verify", "proj/__init__.py"], "is empty"),
         (["verify", "."], "cannot read ."),
         (["cache", "list"], "no ROBOTS_TTL_STORE is set"),
         (["cache", "empty"], "write cache list"),
@@ -208,3 +211,29 @@ def test_other_commands_stay_scrapy_s_own_and_load_none_of_our_work(tmp_path):
     assert "--no-robots" not in done.stdout
     loaded = [f"scrapy_robots_ttl.{name}" for name in ("commands", "commands.robots", "signals")]
     assert done.stdout.splitlines()[-1] == str(loaded)
+
+
+def test_a_mistake_in_one_spider_names_it(site, project):
+    project.spider([site.url], surfaces=SURFACES)
+    project.spider([site.url], "two", [{"name": "b", "template": "b"}])
+    assert "spider 'two': " in project.run("robots", "drift").stderr
+
+
+def test_the_listing_says_when_the_pace_refuses_the_site(site, project):
+    site.robots = "User-agent: *\nCrawl-delay: 1000\n"
+    assert "a crawl refuses every URL" in project.run("robots", site.url).stdout
+
+
+def test_an_answer_from_the_store_says_so(site, project):
+    project.configure(ROBOTS_TTL_STORE="sqlite:///store.db")
+    first, second = (project.run("robots", "check", site.url) for _ in range(2))
+    assert (first.stderr, len(site.hits)) == ("", 1)
+    assert "stored copies were used" in second.stderr
+
+
+@pytest.mark.parametrize("command", [("crawl", "one"), ("robots", "--spider", "one")])
+def test_our_settings_without_the_middleware_are_warned_of(site, project, command):
+    project.spider([site.url], ROBOTS_TTL_STRICT=True)
+    assert "has no effect" not in project.run(*command).stderr
+    project.configure(ADDONS={})
+    assert "ROBOTS_TTL_STRICT is set, but has no effect" in project.run(*command).stderr

@@ -124,6 +124,7 @@ def test_a_long_url_that_would_make_a_regex_backtrack_for_ever_is_answered(gap):
         ({"template": "/book/{a}{b}"}, "two gaps need some text"),
         ({"template": "https://{lang}.example/"}, "its host must be plain text"),
         ({"template": "/a?{name}=1"}, "not a parameter's name"),
+        ({"template": "/a/*"}, "no wildcard here"),
         ({"template": "/a#top"}, "fragment"),
         ({"example": {"di": 1}}, "example names 'di'"),
         ({"alternative": "nothing"}, "alternative names 'nothing'"),

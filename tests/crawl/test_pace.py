@@ -191,3 +191,10 @@ async def test_one_warning_names_the_queue_when_waiters_crowd_other_hosts_out(si
     await crawl(urls, at(950), CONCURRENT_REQUESTS=4)
     (warning,) = logged(caplog, "WARNING")
     assert "SCHEDULER_PRIORITY_QUEUE = 'scrapy_robots_ttl.HostPriorityQueue'" in warning
+
+
+async def test_the_gap_is_kept_across_the_resume_of_a_job(site, setup, tmp_path):
+    site.robots = paced(1.5)
+    for page in site.urls("/", 2):
+        await crawl([page], setup, JOBDIR=str(tmp_path))
+    assert site.gaps[0] >= 1.5

@@ -205,4 +205,4 @@ def test_cache_list_and_clear(sites, project, store_url):
     assert cache("clear", one.url + "/any") == "Entries removed: 1.\n"
     assert cache("list").splitlines()[1].split()[:3] == [other.url, "in", "date"]
     assert cache("clear") == "Entries removed: 1.\n"
-    assert cache("list") == "The store holds no entries.\n"
+    assert cache("list") == f"The store {store_url} holds no entries.\n"
