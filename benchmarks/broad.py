@@ -44,8 +44,10 @@ def small_crawls(count):
 
 def run():
     cramped = {**OURS, "ROBOTS_TTL_CACHE_BYTES": 1024 * 1024}
-    (stock, _), (ours, _), (tight, stats), small = together(
+    blind = {**STOCK, "SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.ScrapyPriorityQueue"}
+    (stock, _), (floor, _), (ours, _), (tight, stats), small = together(
         (cpu_for_a_page, 10_000, STOCK),
+        (cpu_for_a_page, 10_000, blind),
         (cpu_for_a_page, 10_000, OURS),
         (cpu_for_a_page, 10_000, cramped),
         (small_crawls, 7),  # several, so that they run beside the long crawls throughout
@@ -53,6 +55,7 @@ def run():
     )
     figures = f"{stock * 1e3:.2f} / {ours * 1e3:.2f} ms = {stock / ours:.2f}"
     report("10,000 hosts: CPU a page, stock / ours", figures, at_least(stock / ours, 1.8))
+    report("  stock / stock with a queue that ignores hosts", f"{stock / floor:.2f}")
     figures = f"{ours * 1e3:.2f} / {small * 1e3:.2f} ms = {ours / small:.2f}"
     report("ours at 10,000 / at 1,000 hosts", figures, at_most(ours / small, 1.2))
     report("ours with a 1 MiB cache / with the default", f"{tight / ours:.2f}")
