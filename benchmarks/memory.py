@@ -55,3 +55,6 @@ def run():
     figures = f"{ours[1]:.0f} / {stock[1]:.0f} MiB = {ours[1] / stock[1]:.3f}"
     report("growth after 100,000 origins, ours / stock", figures, at_most(ours[1] / stock[1], 0.1))
     report("ours after 50, 100, 150 and 200 thousand", ", ".join(f"{x:.0f}" for x in ours) + " MiB")
+    cramped = {**OURS, "ROBOTS_TTL_CACHE_BYTES": 1024 * 1024}
+    (floor,) = together((growth, cramped, RobotsTTLMiddleware, 2))
+    report("ours after 100,000 with a 1 MiB cache", f"{floor[1]:.0f} MiB")

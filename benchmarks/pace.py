@@ -25,6 +25,7 @@ from .harness import (
 )
 
 WINDOW = 6
+FAST_PAGES = 600
 #: Long enough that free places in the downloader set the rate, and not this machine's CPU.
 RESPONSE_SECONDS = 0.1
 
@@ -45,12 +46,14 @@ def fast_rate(settings, others, workers=1, shuffled=False):
         fast = sites[-5:]
         for site in sites:
             site.page = Reply(delay=RESPONSE_SECONDS)
-        urls = [url for site in sites for url in site.urls("/", 600 if site in fast else 200)]
+        urls = [u for site in sites for u in site.urls("/", FAST_PAGES if site in fast else 200)]
         limits = {"CLOSESPIDER_TIMEOUT": WINDOW + 4, "DOWNLOAD_TIMEOUT": 15, "RETRY_TIMES": 0}
         limits["LOG_LEVEL"] = "CRITICAL"
         together(*[(fetch_all, urls, {**settings, **limits}, shuffled)] * workers)
         start = min(hit.time for site in sites for hit in site.hits)
-        return sum(hit.time < start + WINDOW for site in fast for hit in site.page_hits) / WINDOW
+        times = [hit.time - start for site in fast for hit in site.page_hits]
+        seconds = min(max(times), WINDOW) if len(times) >= 5 * FAST_PAGES else WINDOW
+        return sum(time <= seconds for time in times) / seconds
 
 
 def neighbours():
