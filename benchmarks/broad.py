@@ -7,6 +7,7 @@ import scrapy
 from scrapy_robots_ttl import RobotsTxt
 
 from .harness import (
+    CRAMPED,
     NO_SOCKETS,
     OURS,
     STOCK,
@@ -43,13 +44,12 @@ def small_crawls(count):
 
 
 def run():
-    cramped = {**OURS, "ROBOTS_TTL_CACHE_BYTES": 1024 * 1024}
     blind = {**STOCK, "SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.ScrapyPriorityQueue"}
     (stock, _), (floor, _), (ours, _), (tight, stats), small = together(
         (cpu_for_a_page, 10_000, STOCK),
         (cpu_for_a_page, 10_000, blind),
         (cpu_for_a_page, 10_000, OURS),
-        (cpu_for_a_page, 10_000, cramped),
+        (cpu_for_a_page, 10_000, CRAMPED),
         (small_crawls, 7),  # several, so that they run beside the long crawls throughout
         one_core=True,
     )

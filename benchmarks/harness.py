@@ -18,6 +18,7 @@ from scrapy.http import TextResponse
 REAL_FILES = Path(__file__).parents[2] / "shared" / "data" / "real-robots.jsonl.gz"
 STOCK = {"ROBOTSTXT_OBEY": True}
 OURS = {"ADDONS": {"scrapy_robots_ttl.Addon": 100}}
+CRAMPED = {**OURS, "ROBOTS_TTL_CACHE_BYTES": 1024 * 1024}
 MIDDLEWARE_ALONE = {
     "DOWNLOADER_MIDDLEWARES": {"scrapy_robots_ttl.RobotsTTLMiddleware": 950},
 }

@@ -11,7 +11,17 @@ from scrapy.exceptions import IgnoreRequest
 
 from scrapy_robots_ttl import RobotsTTLMiddleware
 
-from .harness import NO_SOCKETS, OURS, STOCK, at_most, crawl, report, robots_files, together
+from .harness import (
+    CRAMPED,
+    NO_SOCKETS,
+    OURS,
+    STOCK,
+    at_most,
+    crawl,
+    report,
+    robots_files,
+    together,
+)
 
 STEP = 50_000
 
@@ -55,6 +65,5 @@ def run():
     figures = f"{ours[1]:.0f} / {stock[1]:.0f} MiB = {ours[1] / stock[1]:.3f}"
     report("growth after 100,000 origins, ours / stock", figures, at_most(ours[1] / stock[1], 0.1))
     report("ours after 50, 100, 150 and 200 thousand", ", ".join(f"{x:.0f}" for x in ours) + " MiB")
-    cramped = {**OURS, "ROBOTS_TTL_CACHE_BYTES": 1024 * 1024}
-    (floor,) = together((growth, cramped, RobotsTTLMiddleware, 2))
+    (floor,) = together((growth, CRAMPED, RobotsTTLMiddleware, 2))
     report("ours after 100,000 with a 1 MiB cache", f"{floor[1]:.0f} MiB")

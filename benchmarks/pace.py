@@ -52,7 +52,8 @@ def fast_rate(settings, others, workers=1, shuffled=False):
         together(*[(fetch_all, urls, {**settings, **limits}, shuffled)] * workers)
         start = min(hit.time for site in sites for hit in site.hits)
         times = [hit.time - start for site in fast for hit in site.page_hits]
-        seconds = min(max(times), WINDOW) if len(times) >= 5 * FAST_PAGES else WINDOW
+        # If the pages run out early, the idle rest of the window must not lower the rate.
+        seconds = min(max(times), WINDOW) if len(times) >= len(fast) * FAST_PAGES else WINDOW
         return sum(time <= seconds for time in times) / seconds
 
 
