@@ -3,9 +3,11 @@
 import statistics
 import time
 from contextlib import suppress
+from functools import partial
 
 import scrapy
 from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
+from scrapy.http import Response
 
 from scrapy_robots_ttl import RobotsTTLMiddleware, RobotsTxt
 
@@ -29,13 +31,18 @@ class Checker(scrapy.Spider):
     async def start(self):
         ours = self.crawler.get_downloader_middleware(RobotsTTLMiddleware)
         stock = RobotsTxtMiddleware.from_crawler(self.crawler)
-        traffic = ours._parts.traffic
+        admission, response = ours._service.admission, Response("http://page.invalid")
+
+        async def download(request):
+            return response
+
+        to_wire = partial(admission.to_wire, download)
 
         async def through_ours(request):
+            """Every step of ours, from the queue to the wire and back."""
+            admission.entered(request, True)
             await ours.process_request(request)
-            traffic.reached_downloader(request)  # the gate's share of the work counts too
-            await ours._leaving(request)
-            traffic.left_downloader(request)
+            admission.left(await admission.to_slot(to_wire, request), request)
 
         for request in self.requests(0)[:HOSTS]:
             await stock.process_request(request)

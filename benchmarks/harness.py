@@ -9,6 +9,7 @@ import os
 import random
 import re
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import scrapy
@@ -19,10 +20,11 @@ REAL_FILES = Path(__file__).parents[2] / "shared" / "data" / "real-robots.jsonl.
 STOCK = {"ROBOTSTXT_OBEY": True}
 OURS = {"ADDONS": {"scrapy_robots_ttl.Addon": 100}}
 CRAMPED = {**OURS, "ROBOTS_TTL_CACHE_BYTES": 1024 * 1024}
-MIDDLEWARE_ALONE = {
-    "DOWNLOADER_MIDDLEWARES": {"scrapy_robots_ttl.RobotsTTLMiddleware": 950},
-}
 QUIET = {"LOG_LEVEL": "ERROR", "TELNETCONSOLE_ENABLED": False, "REMOTE_CONTROL_ENABLED": False}
+
+
+def alone(position):
+    return {"DOWNLOADER_MIDDLEWARES": {"scrapy_robots_ttl.RobotsTTLMiddleware": position}}
 
 
 @functools.cache
@@ -108,6 +110,21 @@ def together(*jobs, one_core=False):
     finally:
         for pool in pools:
             pool.shutdown()
+
+
+@contextmanager
+def running(*jobs):
+    """Each (function, *arguments) in a new process, which is killed at the end of the block."""
+    context = multiprocessing.get_context("spawn")
+    processes = [context.Process(target=function, args=arguments) for function, *arguments in jobs]
+    for process in processes:
+        process.start()
+    try:
+        yield processes
+    finally:
+        for process in processes:
+            process.kill()
+            process.join()
 
 
 def _pin():

@@ -47,8 +47,13 @@ class Visitor(scrapy.Spider):
 
     async def visit(self, middleware, numbers):
         for number in numbers:
+            request = scrapy.Request(f"http://h{number}.invalid/zq")
+            if is_ours := isinstance(middleware, RobotsTTLMiddleware):
+                middleware._service.admission.entered(request, False)
             with suppress(IgnoreRequest):
-                await middleware.process_request(scrapy.Request(f"http://h{number}.invalid/zq"))
+                await middleware.process_request(request)
+            if is_ours:
+                middleware._service.admission.left(None, request)
 
 
 def growth(settings, middleware, steps):

@@ -5,22 +5,27 @@ import random
 import shutil
 import statistics
 import tempfile
+import time
 from contextlib import ExitStack, closing, contextmanager
+from typing import NamedTuple
 
 import scrapy
+from scrapy.pipelines.files import FilesPipeline
 
+from tests.support.project import wait_for
 from tests.support.redis_server import RedisServer
-from tests.support.site import RULES, SILENCE, Reply, Site, paced
+from tests.support.site import RULES, SILENCE, Reply, Site, paced, status
 
 from .harness import (
-    MIDDLEWARE_ALONE,
     OURS,
     STOCK,
     AllAtOnce,
+    alone,
     at_least,
     at_most,
     crawl,
     report,
+    running,
     together,
 )
 
@@ -30,26 +35,55 @@ FAST_PAGES = 600
 RESPONSE_SECONDS = 0.1
 
 
-def fetch_all(urls, settings, shuffled=False):
+class WithFiles(AllAtOnce):
+    """Its first page gives an item with these files."""
+
+    file_urls = ()
+
+    def parse(self, response):
+        if self.file_urls:
+            yield {"file_urls": self.file_urls}
+            self.file_urls = ()
+
+
+class Company(NamedTuple):
+    """Hosts that are crawled beside the fast ones."""
+
+    robots: list
+    urls: int = 200
+    are_files: bool = False
+
+
+NOBODY = Company([])
+
+
+def fetch_all(urls, settings, shuffled=False, file_urls=()):
     dice = random.Random(1)
     requests = [scrapy.Request(url, priority=dice.randrange(10**6) * shuffled) for url in urls]
-    crawl(AllAtOnce, settings, requests=requests)
+    with tempfile.TemporaryDirectory() as folder:
+        files = {"ITEM_PIPELINES": {FilesPipeline: 1}, "FILES_STORE": folder} if file_urls else {}
+        crawl(WithFiles, {**settings, **files}, requests=requests, file_urls=file_urls)
 
 
-def fast_rate(settings, others, workers=1, shuffled=False):
-    """Pages a second of five fast hosts, beside hosts that serve *others* as robots.txt."""
+def fast_rate(settings, company, workers=1, shuffled=False):
+    """Pages a second of five fast hosts, from the first request that any server saw."""
     with ExitStack() as stack:
         sites = [
-            stack.enter_context(closing(Site(f"127.0.0.{n}", robots)))
-            for n, robots in enumerate([*others, *[RULES] * 5], 1)
+            stack.enter_context(closing(Site(f"127.0.0.{n}", robots, poll_seconds=0.5)))
+            for n, robots in enumerate([*company.robots, *[RULES] * 5], 1)
         ]
-        fast = sites[-5:]
+        others, fast = sites[:-5], sites[-5:]
         for site in sites:
             site.page = Reply(delay=RESPONSE_SECONDS)
-        urls = [u for site in sites for u in site.urls("/", FAST_PAGES if site in fast else 200)]
-        limits = {"CLOSESPIDER_TIMEOUT": WINDOW + 4, "DOWNLOAD_TIMEOUT": 15, "RETRY_TIMES": 0}
-        limits["LOG_LEVEL"] = "CRITICAL"
-        together(*[(fetch_all, urls, {**settings, **limits}, shuffled)] * workers)
+        theirs = [url for site in others for url in site.urls("/", company.urls)]
+        urls = [] if company.are_files else theirs
+        urls = urls + [url for site in fast for url in site.urls("/", FAST_PAGES)]
+        settings = {**settings, "DOWNLOAD_TIMEOUT": 15, "RETRY_TIMES": 0, "LOG_LEVEL": "CRITICAL"}
+        with running(
+            *[(fetch_all, urls, settings, shuffled, theirs * company.are_files)] * workers
+        ):
+            wait_for(lambda: any(site.hits for site in sites))
+            time.sleep(WINDOW + 0.1)
         start = min(hit.time for site in sites for hit in site.hits)
         times = [hit.time - start for site in fast for hit in site.page_hits]
         # If the pages run out early, the idle rest of the window must not lower the rate.
@@ -58,19 +92,20 @@ def fast_rate(settings, others, workers=1, shuffled=False):
 
 
 def neighbours():
-    setups = {"add-on": OURS, "middleware alone": MIDDLEWARE_ALONE, "stock (keeps no pace)": STOCK}
-    company = {
-        "one slow host and one silent": [paced(10), SILENCE],
-        "20 slow hosts": [paced(10)] * 20,
-        "20 silent hosts": [SILENCE] * 20,
+    setups = {"add-on": OURS, "middleware at 950": alone(950), "middleware at 100": alone(100)}
+    companies = {
+        "20 slow hosts": Company([paced(10)] * 20),
+        "one slow host with 1,500 URLs": Company([paced(10)], 1500),
+        "40 silent hosts": Company([SILENCE] * 40),
+        "60 hosts that answer 503": Company([status(503)] * 60),
+        "an item with 60 files on a slow host": Company([paced(10)], 60, are_files=True),
     }
-    for name, settings in setups.items():
-        alone = fast_rate(settings, [])
-        report(f"{name}: five fast hosts alone", f"{alone:.0f} pages/s")
-        for what, others in company.items():
-            share = fast_rate(settings, others) / alone
-            has_target = settings is OURS and "20 silent" not in what
-            report(f"  beside {what}", f"{share:.2f}", at_least(share, 0.9) if has_target else "")
+    for name, settings in {**setups, "stock (keeps no pace)": STOCK}.items():
+        rate = fast_rate(settings, NOBODY)
+        report(f"{name}: five fast hosts alone", f"{rate:.0f} pages/s")
+        for what, company in companies.items():
+            share = fast_rate(settings, company) / rate
+            report(f"  beside {what}", f"{share:.2f}", at_least(share, 0.9) * (name in setups))
 
 
 @contextmanager
@@ -86,7 +121,7 @@ def redis_url():
 def gaps():
     delay, response = 0.2, 0.02
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        setups = {"add-on": OURS, "middleware alone": MIDDLEWARE_ALONE}
+        setups = {"add-on": OURS, "middleware alone": alone(950)}
         setups["add-on, SQLite"] = {**OURS, "ROBOTS_TTL_STORE": f"sqlite:///{folder}/store"}
         if shutil.which("redis-server"):
             setups["add-on, Redis"] = {**OURS, "ROBOTS_TTL_STORE": stack.enter_context(redis_url())}
@@ -115,7 +150,7 @@ def fleet():
                 "ROBOTS_TTL_STORE": url,
                 "CONCURRENT_REQUESTS": concurrency,
             }
-            rates[bool(others)] = fast_rate(settings, others, workers=2, shuffled=True)
+            rates[bool(others)] = fast_rate(settings, Company(others), workers=2, shuffled=True)
         if others:
             figures = (
                 f"{rates[True]:.0f} / {rates[False]:.0f} pages/s = {rates[True] / rates[False]:.2f}"

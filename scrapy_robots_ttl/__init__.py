@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 from . import signals
 
 if TYPE_CHECKING:
+    from ._components.addon import Addon
+    from ._components.api import check, sitemaps
+    from ._components.extension import RobotsTTLExtension
+    from ._components.middleware import RobotsTTLMiddleware
+    from ._components.queue import HostPriorityQueue
     from ._core.change import RulesChange
     from ._core.decision import Decision
     from ._core.drift import Drift
     from ._core.rules import RobotsTxt, Rule
     from ._core.surfaces import Surface
-    from ._crawl.addon import Addon
-    from ._crawl.api import check, sitemaps
-    from ._crawl.extension import RobotsTTLExtension
-    from ._crawl.middleware import RobotsTTLMiddleware
-    from ._crawl.queue import HostPriorityQueue
     from .exceptions import RobotsDisallowed, RobotsUnavailable
 
 __all__ = [
@@ -39,20 +39,20 @@ __all__ = [
 # Every `scrapy` command in the environment imports this package through the
 # entry point of `scrapy robots`, so the names load on first use.
 _HOMES = {
-    "Addon": "._crawl.addon",
+    "Addon": "._components.addon",
     "Decision": "._core.decision",
     "Drift": "._core.drift",
-    "HostPriorityQueue": "._crawl.queue",
+    "HostPriorityQueue": "._components.queue",
     "RobotsDisallowed": ".exceptions",
-    "RobotsTTLExtension": "._crawl.extension",
-    "RobotsTTLMiddleware": "._crawl.middleware",
+    "RobotsTTLExtension": "._components.extension",
+    "RobotsTTLMiddleware": "._components.middleware",
     "RobotsTxt": "._core.rules",
     "RobotsUnavailable": ".exceptions",
     "Rule": "._core.rules",
     "RulesChange": "._core.change",
     "Surface": "._core.surfaces",
-    "check": "._crawl.api",
-    "sitemaps": "._crawl.api",
+    "check": "._components.api",
+    "sitemaps": "._components.api",
 }
 
 if not TYPE_CHECKING:

@@ -1,7 +1,5 @@
 """For a project's own tests."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -13,7 +11,7 @@ from ._core.agent import product_token
 from ._core.drift import drifts
 from ._core.rules import Group
 from ._core.surfaces import Registry, Surface
-from ._crawl.config import default_user_agent, read_surfaces
+from ._settings.config import default_user_agent, read_surfaces
 
 __all__ = ["assert_surfaces_agree"]
 

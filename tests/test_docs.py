@@ -8,12 +8,12 @@ import pytest
 
 import scrapy_robots_ttl
 from scrapy_robots_ttl._cli.exits import Exit
+from scrapy_robots_ttl._components.shutdown import AUDIT_FAILED, UNJUDGED
 from scrapy_robots_ttl._core.decision import Decision, Reason
 from scrapy_robots_ttl._core.drift import Kind
-from scrapy_robots_ttl._crawl.audit import AUDIT_FAILED
-from scrapy_robots_ttl._crawl.config import PREFIX, SETTINGS
-from scrapy_robots_ttl._crawl.report import _STAT_OF
-from scrapy_robots_ttl._crawl.values import CloseOn
+from scrapy_robots_ttl._reporting.reporter import _STAT_OF
+from scrapy_robots_ttl._settings.config import PREFIX, SETTINGS
+from scrapy_robots_ttl._settings.values import CloseOn
 from tests.support.crawling import SIGNALS
 from tests.support.project import ROOT
 
@@ -43,7 +43,7 @@ def spellings(node):
 def stats_in_the_source():
     prefixes = {"count": "robots_ttl/", "count_stock": "robotstxt/", "_increase": ""}
     found = {f"robots_ttl/{name}" for name in _STAT_OF.values()}
-    for path in (ROOT / "scrapy_robots_ttl" / "_crawl").glob("*.py"):
+    for path in (ROOT / "scrapy_robots_ttl").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             match node:
                 case ast.Call(func=ast.Attribute(attr=method), args=[name]) if method in prefixes:
@@ -71,7 +71,11 @@ def test_the_exit_codes():
 
 
 def test_the_finish_reasons():
-    assert column("Finish reasons", 1) == [*(f"robots_{word}" for word in CloseOn), AUDIT_FAILED]
+    assert column("Finish reasons", 1) == [
+        *(f"robots_{word}" for word in CloseOn),
+        AUDIT_FAILED,
+        UNJUDGED,
+    ]
 
 
 def test_the_public_names():

@@ -4,7 +4,10 @@ BOT_NAME = "bookshop"
 SPIDER_MODULES = ["bookshop.spiders"]
 USER_AGENT = "shelfbot/1.0 (+https://shelfbot.example)"
 
-ADDONS = {"scrapy_robots_ttl.Addon": 100}
+DOWNLOADER_MIDDLEWARES = {
+    "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": None,
+    "scrapy_robots_ttl.RobotsTTLMiddleware": 950,
+}
 COMMANDS_MODULE = "scrapy_robots_ttl.commands"
 
 # Where `python shop.py` serves.

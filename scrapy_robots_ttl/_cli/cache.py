@@ -1,10 +1,8 @@
 """``scrapy robots cache list`` and ``clear``."""
 
-from __future__ import annotations
-
 import time
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from scrapy import Spider
 from scrapy.crawler import Crawler
@@ -13,15 +11,13 @@ from scrapy.exceptions import UsageError
 from .._core.origin import host_of
 from .._core.policy import is_in_date
 from .._core.record import unpack
-from .._crawl.audit import timestamp
-from .._crawl.store import address, open_store
+from .._reporting.audit import timestamp
+from .._settings.config import Config
+from ..stores import Store
+from ..stores._client import address, open_store
 from . import output, targets
 from .exits import Exit
-
-if TYPE_CHECKING:
-    from .._crawl.config import Config
-    from ..stores import Store
-    from .inquiry import Call
+from .inquiry import Call
 
 
 def run(call: Call) -> Exit:
@@ -65,7 +61,7 @@ def _entry(store: Store, key: str, config: Config) -> dict[str, Any]:
     record = unpack(data, now - age)
     state, copy = "unreadable", record.copy if record else None
     if record is not None:
-        in_date = is_in_date(record, config.terms_for(host_of(origin)), now)
+        in_date = is_in_date(record, config.for_host(host_of(origin)), now)
         state = "in date" if in_date else "expired"
     return {
         "origin": origin,

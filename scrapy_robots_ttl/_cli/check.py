@@ -1,15 +1,13 @@
 """``scrapy robots check``: the verdict and the rule for each URL."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from scrapy.exceptions import UsageError
 
-from .._core.decision import Basis, Decision, Reason
+from .._components.service import RobotsService
+from .._core.decision import Decision, EffectiveRules, Reason
 from .._core.origin import origin_of
-from .._crawl.audit import decision_fields
-from .._crawl.parts import Parts
+from .._reporting.audit import decision_fields
 from . import output, targets
 from .exits import Exit
 from .inquiry import Call, Question
@@ -32,11 +30,11 @@ def run(call: Call) -> Exit:
         by_origin.setdefault(origin_of(url), []).append(url)
     found: dict[str, tuple[Decision, str]] = {}
 
-    def answer(parts: Parts, basis: Basis) -> None:
-        for url in by_origin[basis.origin]:
-            made = parts.judge.decide(url, basis)
+    def answer(service: RobotsService, effective: EffectiveRules) -> None:
+        for url in by_origin[effective.origin]:
+            made = service.decide(url, effective)
             made = replace(made, url=made.url.removeprefix(targets.NOWHERE))
-            found[url] = made, output.why(made, basis)
+            found[url] = made, output.why(made, effective)
 
     if call.opts.no_robots:
         warn_of_override()

@@ -1,14 +1,12 @@
 """Surfaces beside the rules, as the listing and ``drift`` both show them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._core.drift import Kind, kind_of
 from .._core.rules import Group, Rule
 from .._core.surfaces import Registry, Surface, example_url
-from .._crawl.audit import rule_fields
+from .._reporting.audit import rule_fields
 from . import output
 from .targets import NOWHERE
 

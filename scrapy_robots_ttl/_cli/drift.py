@@ -1,14 +1,12 @@
 """``scrapy robots drift``: each spider's surfaces against freshly fetched rules."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from scrapy.exceptions import UsageError
 
 from .._core.change import RulesChange
 from .._core.text import shown
-from .._crawl.audit import rule_fields
+from .._reporting.audit import rule_fields
 from . import comparison, output, targets
 from .comparison import Compared
 from .exits import Exit
@@ -67,15 +65,17 @@ def _results(question: Question, given: list[str]) -> list[_Result]:
     if not question.origins and not given:
         return [_Result(subject.name, None, "no site is known for its paths; give the URL")]
     results = []
-    for basis in map(question.answers.__getitem__, question.origins):
-        result = _Result(subject.name, basis.origin)
-        if basis.trouble is not None:  # a stale copy says nothing about today
-            result.trouble = f"robots.txt cannot be read: {shown(basis.trouble.reason)}"
-        elif basis.rules is not None:
+    for effective in map(question.answers.__getitem__, question.origins):
+        result = _Result(subject.name, effective.origin)
+        if effective.trouble is not None:  # a stale copy says nothing about today
+            result.trouble = f"robots.txt cannot be read: {shown(effective.trouble.reason)}"
+        elif effective.rules is not None:
             result.rows = comparison.compare(
-                subject.config.surfaces, basis.origin, basis.rules.group
+                subject.config.surfaces, effective.origin, effective.rules.group
             )
-            result.change = next((c for c in question.changes if c.origin == basis.origin), None)
+            result.change = next(
+                (c for c in question.changes if c.origin == effective.origin), None
+            )
         results.append(result)
     return results
 

@@ -1,39 +1,33 @@
 """Putting questions to a real crawler that has a spider's settings and requests no page."""
 
-from __future__ import annotations
-
 import sys
+from argparse import Namespace
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from scrapy import Spider
-from scrapy.crawler import Crawler
+from scrapy.crawler import Crawler, CrawlerProcessBase
 from scrapy.exceptions import UsageError
 from scrapy.settings import Settings, default_settings
 from scrapy.utils.conf import arglist_to_dict
 
 from .. import signals
+from .._components.addon import Addon
+from .._components.extension import start_origins
+from .._components.middleware import service_of
+from .._components.service import RobotsService
 from .._core.change import RulesChange
-from .._core.decision import Basis
-from .._crawl.addon import Addon
-from .._crawl.config import Config, read_config, unused_settings
-from .._crawl.extension import start_origins
-from .._crawl.middleware import parts_of
-from .._crawl.mode import MODES, Mode
-from .._crawl.parts import Parts
-from .._crawl.store import open_store
-from .._crawl.values import ConfigError
+from .._core.decision import EffectiveRules
+from .._settings.config import Config, read_config, unused_settings
+from .._settings.mode import MODES, Mode
+from .._settings.values import ConfigError
+from ..stores._client import open_store
 from .exits import Exit
 from .output import note
-
-if TYPE_CHECKING:
-    from argparse import Namespace
-
-    from scrapy.crawler import CrawlerProcessBase
 
 _ABOVE_ALL = 100
 _MAX_AT_ONCE = 32
@@ -71,8 +65,8 @@ class Question:
     subject: Subject
     origins: Sequence[str]
     #: Called as each origin's answer comes, in place of keeping it: a list may have very many.
-    on_answer: Callable[[Parts, Basis], None] | None = None
-    answers: dict[str, Basis] = field(default_factory=dict)
+    on_answer: Callable[[RobotsService, EffectiveRules], None] | None = None
+    answers: dict[str, EffectiveRules] = field(default_factory=dict)
     changes: list[RulesChange] = field(default_factory=list)
     answered: int = 0
 
@@ -206,24 +200,24 @@ def _probe(question: Question, process: Settings, advance: Callable[[], None]) -
 
         async def start(self) -> AsyncIterator[Any]:
             self.crawler.signals.connect(self.changed, signals.rules_changed)
-            parts = parts_of(self.crawler, "scrapy robots")
+            service = service_of(self.crawler, "scrapy robots")
             at_once = min(self.settings.getint("CONCURRENT_REQUESTS") or _MAX_AT_ONCE, _MAX_AT_ONCE)
             origins = iter(question.origins)
-            await parts.runtime.together(self.work(parts, origins) for _ in range(at_once))
+            await service.runtime.together(self.work(service, origins) for _ in range(at_once))
             return
             yield
 
-        async def work(self, parts: Parts, origins: Iterable[str]) -> None:
+        async def work(self, service: RobotsService, origins: Iterable[str]) -> None:
             for origin in origins:
-                basis = await parts.cache.resolve(origin, parts.askers.of(None), holds=False)
-                if parts.runtime.stopping:
+                effective = await service.rules_for(origin, holds=False)
+                if service.is_closing:
                     return
-                if basis.rules and basis.rules.copy.cut_at:
-                    note(f"{basis.source} is read only up to ROBOTS_TTL_MAX_BYTES")
+                if effective.rules and effective.rules.copy.cut_at:
+                    note(f"{effective.source} is read only up to ROBOTS_TTL_MAX_BYTES")
                 if question.on_answer is None:
-                    question.answers[origin] = basis
+                    question.answers[origin] = effective
                 else:
-                    question.on_answer(parts, basis)
+                    question.on_answer(service, effective)
                 question.answered += 1
                 advance()
 

@@ -1,27 +1,21 @@
 """What ``crawl`` and ``runspider`` add to Scrapy's own: the override and the exit codes."""
 
-from __future__ import annotations
-
 import sys
-from typing import TYPE_CHECKING
+from argparse import ArgumentParser, Namespace
 
-from scrapy import signals
+from scrapy import Request, Spider, signals
 from scrapy.commands import ScrapyCommand
+from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
 
+from .._components.shutdown import AUDIT_FAILED, UNJUDGED
 from .._core.text import shown
-from .._crawl import components, internals
-from .._crawl.audit import AUDIT_FAILED
-from .._crawl.config import unused_settings
-from .._crawl.fetch import FETCH_KEY
-from .._crawl.mode import MODES, Mode
+from .._rules.fetch import FETCH_KEY
+from .._scrapy.engine import on_first_crawler
+from .._settings import components
+from .._settings.config import unused_settings
+from .._settings.mode import MODES, Mode
 from .exits import Exit
-
-if TYPE_CHECKING:
-    from argparse import ArgumentParser, Namespace
-
-    from scrapy import Request, Spider
-    from scrapy.crawler import Crawler
 
 _EXIT_FOR_REASON = {
     "robots_blocked": Exit.BLOCKED,
@@ -29,6 +23,7 @@ _EXIT_FOR_REASON = {
     "robots_disallowed": Exit.DISALLOWED,
     "robots_unavailable": Exit.UNAVAILABLE,
     AUDIT_FAILED: Exit.FAILED,
+    UNJUDGED: Exit.FAILED,
 }
 
 
@@ -53,7 +48,7 @@ class Launcher(ScrapyCommand):
     def run(self, args: list[str], opts: Namespace) -> None:
         process = self.crawler_process
         assert process is not None
-        internals.on_first_crawler(process, lambda crawler: self._prepare(crawler, opts.no_robots))
+        on_first_crawler(process, lambda crawler: self._prepare(crawler, opts.no_robots))
         try:
             if unknown := [arg for arg in args if arg.startswith("-")]:
                 raise _Mistake(f"unknown option {shown(unknown[0])}; options are written in full")

@@ -1,22 +1,16 @@
 """``scrapy robots``: from the arguments to a sub-command."""
 
-from __future__ import annotations
-
 import os
 import sys
-from typing import TYPE_CHECKING
+from argparse import Namespace
 
+from scrapy.crawler import CrawlerProcessBase
 from scrapy.exceptions import UsageError
 
-from .._crawl.values import ConfigError
+from .._settings.values import ConfigError
 from . import cache, check, drift, show, verify
 from .exits import Exit
 from .inquiry import Call
-
-if TYPE_CHECKING:
-    from argparse import Namespace
-
-    from scrapy.crawler import CrawlerProcessBase
 
 _FLAGS = {
     "spider": "--spider",

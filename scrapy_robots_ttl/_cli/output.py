@@ -1,7 +1,5 @@
 """Tables for people and JSON for programs. No text from outside can act on a terminal."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Sequence
@@ -10,8 +8,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .._core.decision import Basis, Decision, Reason
-from .._core.policy import Standing
+from .._core.decision import Decision, EffectiveRules, Reason
+from .._core.policy import RulesState
 from .._core.rules import Rule
 from .._core.text import escaped, shown
 
@@ -59,25 +57,25 @@ def rule_words(rule: Rule | None) -> str:
     return f"line {rule.line}: {rule.text}" if rule else "no rule"
 
 
-def trouble_words(basis: Basis) -> str | None:
+def trouble_words(effective: EffectiveRules) -> str | None:
     """What stands in the way of fresh rules, if anything does."""
-    if basis.trouble is None:
+    if effective.trouble is None:
         return None
     then = {
-        Standing.DENIED: ", which counts as no rules",
-        Standing.STALE: "; the last good copy stands in",
-        Standing.OPEN: "; the policy is open",
-    }.get(basis.standing, "")
-    return f"robots.txt cannot be read: {shown(basis.trouble.reason).rstrip('.')}{then}"
+        RulesState.DENIED: ", which counts as no rules",
+        RulesState.STALE: "; the last good copy stands in",
+        RulesState.OPEN: "; the policy is open",
+    }.get(effective.state, "")
+    return f"robots.txt cannot be read: {shown(effective.trouble.reason).rstrip('.')}{then}"
 
 
-def why(decision: Decision, basis: Basis) -> str:
+def why(decision: Decision, effective: EffectiveRules) -> str:
     """The grounds of a decision, short enough for a table."""
     words = {
         Reason.DECLARED_DISALLOWED: f"surface {decision.surface} is declared disallowed",
         Reason.UNDECLARED: "on no declared surface",
         Reason.MAX_DELAY: f"{rule_words(decision.rule)} (over ROBOTS_TTL_MAX_DELAY)",
     }.get(decision.reason)
-    if words is None and basis.rules is not None:
-        words = rule_words(decision.rule) if basis.rules.copy.is_file else "no robots.txt"
-    return "; ".join(filter(None, (words, trouble_words(basis))))
+    if words is None and effective.rules is not None:
+        words = rule_words(decision.rule) if effective.rules.copy.is_file else "no robots.txt"
+    return "; ".join(filter(None, (words, trouble_words(effective))))

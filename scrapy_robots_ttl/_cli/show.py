@@ -1,15 +1,13 @@
 """``scrapy robots [URL]``: all that a site's robots.txt says to our agent."""
 
-from __future__ import annotations
-
 from scrapy.exceptions import UsageError
 
-from .._core.decision import Basis
-from .._core.policy import Standing
+from .._components.api import sitemaps_in
+from .._core.decision import EffectiveRules
+from .._core.policy import RulesState
 from .._core.rules import Group, as_rule
-from .._crawl.api import sitemaps_in
-from .._crawl.audit import rule_fields, timestamp
-from .._crawl.config import Config
+from .._reporting.audit import rule_fields, timestamp
+from .._settings.config import Config
 from . import comparison, output, targets
 from .comparison import Compared
 from .exits import Exit
@@ -30,63 +28,65 @@ def run(call: Call) -> Exit:
     call.ask([question])
 
     code, sites = Exit.FINE, []
-    for basis in map(question.answers.__getitem__, origins):
-        group = basis.rules.group if basis.rules else Group(b"", basis.agent)
+    for effective in map(question.answers.__getitem__, origins):
+        group = effective.rules.group if effective.rules else Group(b"", effective.agent)
         rows = (
-            comparison.compare(subject.config.surfaces, basis.origin, group) if basis.rules else []
+            comparison.compare(subject.config.surfaces, effective.origin, group)
+            if effective.rules
+            else []
         )
-        if basis.standing in (Standing.UNAVAILABLE, Standing.OPEN):
+        if effective.state in (RulesState.UNAVAILABLE, RulesState.OPEN):
             code = Exit.UNAVAILABLE
         elif any(row.drift for row in rows):
             code = max(code, Exit.DRIFT)
         if call.as_json:
-            sites.append(_fields(basis, group, rows))
+            sites.append(_fields(effective, group, rows))
         else:
-            if basis.origin != origins[0]:
+            if effective.origin != origins[0]:
                 output.say()
-            _print(basis, group, rows, subject.config)
+            _print(effective, group, rows, subject.config)
     if call.as_json:
         output.document(sites=sites)
     return code
 
 
-def _sitemaps(basis: Basis) -> list[str]:
-    return [url.removeprefix(targets.NOWHERE) for url in sitemaps_in(basis)]
+def _sitemaps(effective: EffectiveRules) -> list[str]:
+    return [url.removeprefix(targets.NOWHERE) for url in sitemaps_in(effective)]
 
 
-def _fields(basis: Basis, group: Group, rows: list[Compared]) -> dict[str, object]:
-    copy = basis.rules.copy if basis.rules else None
+def _fields(effective: EffectiveRules, group: Group, rows: list[Compared]) -> dict[str, object]:
+    copy = effective.rules.copy if effective.rules else None
     return {
-        "origin": None if basis.origin == targets.NOWHERE else basis.origin,
-        "agent": basis.agent,
-        "source": basis.source,
+        "origin": None if effective.origin == targets.NOWHERE else effective.origin,
+        "agent": effective.agent,
+        "source": effective.source,
         "status": copy and copy.status,
         "fetched_at": copy and timestamp(copy.fetched_at),
         "sha256": copy and copy.sha256,
-        "trouble": output.trouble_words(basis),
+        "trouble": output.trouble_words(effective),
         "rules": [rule_fields(as_rule(line)) for line in group.rules],
         "delay": group.delay,
         "delay_rule": rule_fields(as_rule(group.delay_line) if group.delay_line else None),
         "records": [{"line": line.number, "text": line.text} for line in group.records],
-        "sitemaps": _sitemaps(basis),
+        "sitemaps": _sitemaps(effective),
         "surfaces": [row.fields() for row in rows],
     }
 
 
-def _print(basis: Basis, group: Group, rows: list[Compared], config: Config) -> None:
-    output.say(f"{basis.source}, for agent '{basis.agent}'")
-    if trouble := output.trouble_words(basis):
+def _print(effective: EffectiveRules, group: Group, rows: list[Compared], config: Config) -> None:
+    output.say(f"{effective.source}, for agent '{effective.agent}'")
+    if trouble := output.trouble_words(effective):
         output.say(trouble)
-    if basis.rules is None:
+    if effective.rules is None:
         return
     output.say()
     if group.rules:
         output.table(("line", "rule"), [(line.number, line.text) for line in group.rules])
-    elif basis.rules.copy.is_file:
+    elif effective.rules.copy.is_file:
         output.say("No rule applies: every path is allowed.")
     else:
         output.say(
-            f"There is no such file (HTTP {basis.rules.copy.status}): everything is allowed."
+            f"There is no such file (HTTP {effective.rules.copy.status}): everything is allowed."
         )
     output.say()
     if group.delay_line is None:
@@ -97,7 +97,7 @@ def _print(basis: Basis, group: Group, rows: list[Compared], config: Config) -> 
             output.say("That is over ROBOTS_TTL_MAX_DELAY, so a crawl refuses every URL.")
     for line in group.records:
         output.say(f"Record: {output.rule_words(as_rule(line))}")
-    for url in _sitemaps(basis):
+    for url in _sitemaps(effective):
         output.say(f"Sitemap: {url}")
     if rows:
         output.say()

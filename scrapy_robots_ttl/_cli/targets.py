@@ -1,7 +1,5 @@
 """URLs as people type them, on the command line or in a list."""
 
-from __future__ import annotations
-
 import re
 import sys
 from collections.abc import Callable, Iterator

@@ -1,25 +1,21 @@
 """``scrapy robots verify``: replay an audit log offline, one line at a time."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from scrapy.exceptions import UsageError
 
 from .._core.decision import LETS_OUT, WITHOUT_CONSENT, Reason
 from .._core.rules import Group
-from .._crawl.audit import FORMAT, rule_fields
+from .._reporting.audit import FORMAT, rule_fields
 from . import output
 from .exits import Exit
-
-if TYPE_CHECKING:
-    from .inquiry import Call
+from .inquiry import Call
 
 
 class Finding(NamedTuple):

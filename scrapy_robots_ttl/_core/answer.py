@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from email.utils import mktime_tz, parsedate_tz
 from urllib.request import parse_http_list
 
-from .record import Copy
+from .record import RobotsFile
 
 #: Header values by lower-case name.
 Headers = Mapping[str, str]
@@ -33,7 +33,7 @@ class Failed:
     hopeless: bool = False
 
 
-Outcome = Copy | Denied | Failed
+Outcome = RobotsFile | Denied | Failed
 
 
 class Body:
@@ -108,7 +108,7 @@ def is_challenge(headers: Headers) -> bool:
 
 
 def outcome_of(
-    url: str, status: int, headers: Headers, body: Body, asked_about: Copy | None, now: float
+    url: str, status: int, headers: Headers, body: Body, asked_about: RobotsFile | None, now: float
 ) -> Outcome:
     """*asked_about* is the copy whose validators went with the request, if any did."""
     if is_challenge(headers):
@@ -117,7 +117,7 @@ def outcome_of(
         max_age = _max_age(headers) if "cache-control" in headers else asked_about.max_age
         return replace(asked_about, fetched_at=now, max_age=max_age)
     if status in (404, 410):
-        return Copy(b"", url, status, now, max_age=_max_age(headers))
+        return RobotsFile(b"", url, status, now, max_age=_max_age(headers))
     if 200 <= status < 300:
         try:
             data = body.result()
@@ -125,7 +125,7 @@ def outcome_of(
             return Failed(f"a broken body: {error}")
         etag, modified = (_validator(headers, name) for name in ("etag", "last-modified"))
         cut_at = body.limit if body.is_cut else None
-        return Copy(data, url, status, now, etag, modified, _max_age(headers), cut_at)
+        return RobotsFile(data, url, status, now, etag, modified, _max_age(headers), cut_at)
     if 300 <= status < 500 and status not in (304, 429):
         return Denied(f"HTTP {status}")
     return Failed(f"HTTP {status}", retry_after=_retry_after(headers, now))

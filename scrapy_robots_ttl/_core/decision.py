@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from .answer import Failed
 from .origin import without_credentials
-from .policy import Standing
-from .record import Copy
+from .policy import RulesState
+from .record import RobotsFile
 from .rules import Group, Rule, as_rule
 from .surfaces import Registry, Surface
 from .text import Word, shown
@@ -51,79 +51,118 @@ class Decision:
 class Rules(NamedTuple):
     """A copy, read for one agent."""
 
-    copy: Copy
+    copy: RobotsFile
     group: Group
 
 
-class Basis(NamedTuple):
+class EffectiveRules(NamedTuple):
     """What requests to an origin go by at one moment."""
 
     origin: str
     agent: str
-    standing: Standing
-    #: There for the standings IN_DATE and STALE.
+    state: RulesState
+    #: There for the states IN_DATE and STALE.
     rules: Rules | None = None
-    #: There for every standing but IN_DATE.
+    #: There for every state but IN_DATE.
     trouble: Failed | None = None
     #: Until this time it holds with no need to ask again.
     good_until: float = 0.0
+
+    @property
+    def error(self) -> BaseException | None:
+        return self.trouble.error if self.trouble else None
 
     @property
     def source(self) -> str:
         return self.rules.copy.source if self.rules else f"{self.origin}/robots.txt"
 
 
+class Judgement(NamedTuple):
+    """A decision that has not yet looked up its rule, which is the costly part."""
+
+    reason: Reason
+    surface: Surface | None
+    effective: EffectiveRules
+
+    def decision(self, url: str) -> Decision:
+        reason, surface, effective = self
+        rule = fetched_at = sha256 = None
+        if effective.rules is not None:
+            copy, group = effective.rules
+            fetched_at, sha256 = datetime.fromtimestamp(copy.fetched_at, timezone.utc), copy.sha256
+            if reason is Reason.MAX_DELAY and group.delay_line is not None:
+                rule = as_rule(group.delay_line)
+            else:
+                rule = group.rule_for(url)
+        return Decision(
+            url=without_credentials(url),
+            agent=effective.agent,
+            allowed=reason in LETS_OUT,
+            reason=reason,
+            rule=rule,
+            surface=surface,
+            source=effective.source,
+            fetched_at=fetched_at,
+            sha256=sha256,
+        )
+
+
 @dataclass(frozen=True)
-class Judge:
+class Checker:
     surfaces: Registry
     declared_only: bool
     obeys_delay: bool
     max_delay: float
     override: bool
 
-    def delay(self, basis: Basis) -> float:
+    def delay(self, effective: EffectiveRules) -> float:
         """The gap that the site asks for, if we obey it."""
-        return basis.rules.group.delay if basis.rules and self.obeys_delay else 0.0
+        return effective.rules.group.delay if effective.rules and self.obeys_delay else 0.0
 
-    def pace(self, basis: Basis) -> float | None:
+    def pace(self, effective: EffectiveRules) -> float | None:
         """The gap to keep, or None if the rules are not there to say."""
-        if basis.rules is None:
+        if effective.rules is None:
             return None
-        delay = self.delay(basis)
+        delay = self.delay(effective)
         return delay if delay <= self.max_delay else 0.0  # nothing goes, and refusals need not wait
 
-    def reason(self, url: str, surface: Surface | None, basis: Basis) -> Reason:
-        if basis.standing is Standing.UNAVAILABLE:
+    def _reason(self, url: str, surface: Surface | None, effective: EffectiveRules) -> Reason:
+        if effective.state is RulesState.UNAVAILABLE:
             return Reason.UNAVAILABLE
-        refusal = self._refusal(url, surface, basis)
+        refusal = self._refusal(url, surface, effective)
         if refusal is not None and not self.override:
             return refusal
-        if self.delay(basis) > self.max_delay:
+        if self.delay(effective) > self.max_delay:
             return Reason.MAX_DELAY
         if refusal is not None:
             return Reason.OVERRIDDEN
-        if basis.standing is Standing.OPEN:
+        if effective.state is RulesState.OPEN:
             return Reason.FAIL_OPEN
-        if basis.standing is Standing.STALE:
+        if effective.state is RulesState.STALE:
             return Reason.STALE
-        return Reason.ALLOWED if basis.rules and basis.rules.copy.is_file else Reason.NO_RULES
+        return (
+            Reason.ALLOWED if effective.rules and effective.rules.copy.is_file else Reason.NO_RULES
+        )
 
-    def _refusal(self, url: str, surface: Surface | None, basis: Basis) -> Reason | None:
-        if basis.rules is not None and not basis.rules.group.allows(url):
+    def _refusal(
+        self, url: str, surface: Surface | None, effective: EffectiveRules
+    ) -> Reason | None:
+        if effective.rules is not None and not effective.rules.group.allows(url):
             return Reason.DISALLOWED
         if surface is None:
             return Reason.UNDECLARED if self.declared_only else None
         return None if surface.allowed else Reason.DECLARED_DISALLOWED
 
-    def decide(self, url: str, basis: Basis) -> Decision:
-        surface = self.surfaces.match(basis.origin, url)
-        return decision(url, self.reason(url, surface, basis), surface, basis)
+    def judge(self, url: str, effective: EffectiveRules, *, is_exempt: bool = False) -> Judgement:
+        surface = self.surfaces.match(effective.origin, url)
+        reason = Reason.META if is_exempt else self._reason(url, surface, effective)
+        return Judgement(reason, surface, effective)
 
-    def explain(self, decision: Decision, basis: Basis) -> str:
+    def explain(self, decision: Decision, effective: EffectiveRules) -> str:
         """Why, in words that follow "<URL> is"."""
         source = shown(decision.source)
         by = f" by {decision.rule}" if decision.rule else ""
-        cause = shown(basis.trouble.reason) if basis.trouble else ""
+        cause = shown(effective.trouble.reason) if effective.trouble else ""
         words = {
             Reason.DISALLOWED: f"disallowed{by} in {source}",
             Reason.DECLARED_DISALLOWED: f"on surface '{decision.surface}', declared disallowed",
@@ -134,30 +173,7 @@ class Judge:
             ),
             Reason.UNAVAILABLE: f"refused because {source} cannot be read: {cause}",
         }[decision.reason]
-        if decision.surface and decision.surface.alternative and basis.rules:
+        if decision.surface and decision.surface.alternative and effective.rules:
             other = self.surfaces[decision.surface.alternative]
             words += f"; use surface '{other.name}' ({shown(other.template)}) instead"
         return words
-
-
-def decision(url: str, reason: Reason, surface: Surface | None, basis: Basis) -> Decision:
-    """Spell a reason out. Naming the rule is the costly part, so it waits until here."""
-    rule = fetched_at = sha256 = None
-    if basis.rules is not None:
-        copy, group = basis.rules
-        fetched_at, sha256 = datetime.fromtimestamp(copy.fetched_at, timezone.utc), copy.sha256
-        if reason is Reason.MAX_DELAY and group.delay_line is not None:
-            rule = as_rule(group.delay_line)
-        else:
-            rule = group.rule_for(url)
-    return Decision(
-        url=without_credentials(url),
-        agent=basis.agent,
-        allowed=reason in LETS_OUT,
-        reason=reason,
-        rule=rule,
-        surface=surface,
-        source=basis.source,
-        fetched_at=fetched_at,
-        sha256=sha256,
-    )

@@ -1,6 +1,6 @@
 """The TTL and the failure policy, as pure functions of (record, outage, now)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from .answer import Failed
@@ -18,7 +18,7 @@ class FailurePolicy(Word):
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class HostSettings:
     """The settings that apply to one host."""
 
     seconds: float
@@ -28,17 +28,7 @@ class Terms:
     hold: float
 
 
-@dataclass(frozen=True, slots=True)
-class Outage:
-    """An unbroken run of failed fetches."""
-
-    since: float
-    back_off: float
-    retry_at: float
-    last: Failed
-
-
-class Standing(Enum):
+class RulesState(Enum):
     """What a request may go by at one moment."""
 
     IN_DATE = auto()
@@ -50,47 +40,73 @@ class Standing(Enum):
     FETCH = auto()  # wait for a new answer
 
 
-def lifetime(record: Record, terms: Terms) -> float:
+@dataclass(frozen=True, slots=True)
+class Outage:
+    """An unbroken run of failed fetches."""
+
+    since: float
+    back_off: float
+    retry_at: float
+    last: Failed
+    #: A record exists, so after its eviction from memory the store is worth asking.
+    has_record: bool
+    #: What the policy made of the last failure, at the time.
+    led_to: RulesState = RulesState.HOLD
+
+
+def lifetime(record: Record, settings: HostSettings) -> float:
     if record.denial is not None:
-        return 0.0 if terms.failure_policy is FailurePolicy.CLOSED else terms.seconds
+        return 0.0 if settings.failure_policy is FailurePolicy.CLOSED else settings.seconds
     if record.copy is None or record.copy.max_age is None:
-        return terms.seconds
-    return min(terms.seconds, max(record.copy.max_age, _SHORTEST_MAX_AGE))
+        return settings.seconds
+    return min(settings.seconds, max(record.copy.max_age, _SHORTEST_MAX_AGE))
 
 
-def is_in_date(record: Record, terms: Terms, now: float) -> bool:
+def is_in_date(record: Record, settings: HostSettings, now: float) -> bool:
     # A negative age means that the clock was set back, and then the true age is unknown.
-    return 0 <= now - record.checked_at < lifetime(record, terms)
+    return 0 <= now - record.checked_at < lifetime(record, settings)
 
 
-def after_failure(outage: Outage | None, failure: Failed, now: float) -> Outage:
-    back_off = min(outage.back_off * 2, _LONGEST_BACK_OFF) if outage else 1.0
+def after_failure(
+    earlier: Outage | None,
+    failure: Failed,
+    record: Record | None,
+    settings: HostSettings,
+    now: float,
+) -> Outage:
+    back_off = min(earlier.back_off * 2, _LONGEST_BACK_OFF) if earlier else 1.0
     retry_at = now + max(back_off, failure.retry_after)
-    return Outage(outage.since if outage else now, back_off, retry_at, failure)
+    since = earlier.since if earlier else now
+    outage = Outage(since, back_off, retry_at, failure, record is not None)
+    return replace(outage, led_to=fallback(record, outage, settings, now))
 
 
-def hold_ends(outage: Outage, terms: Terms) -> float:
-    return outage.since + (0 if outage.last.hopeless else terms.hold)
+def hold_ends(outage: Outage, settings: HostSettings) -> float:
+    return outage.since + (0 if outage.last.hopeless else settings.hold)
 
 
-def standing(record: Record | None, outage: Outage | None, terms: Terms, now: float) -> Standing:
-    if record is not None and is_in_date(record, terms, now):
-        return Standing.IN_DATE if record.denial is None else Standing.DENIED
-    if outage is None or now >= outage.retry_at:
-        return Standing.FETCH
-    return fallback(record, outage, terms, now)
+def state(
+    record: Record | None, outage: Outage | None, settings: HostSettings, now: float
+) -> RulesState:
+    if record is not None and is_in_date(record, settings, now):
+        return RulesState.IN_DATE if record.denial is None else RulesState.DENIED
+    if outage is None or now >= outage.retry_at or (record is None and outage.has_record):
+        return RulesState.FETCH
+    return fallback(record, outage, settings, now)
 
 
-def fallback(record: Record | None, outage: Outage, terms: Terms, now: float) -> Standing:
+def fallback(
+    record: Record | None, outage: Outage, settings: HostSettings, now: float
+) -> RulesState:
     """What the policy makes of an outage between two tries."""
-    policy = terms.failure_policy
+    policy = settings.failure_policy
     if (
         policy is not FailurePolicy.CLOSED
         and record is not None
         and record.copy is not None
-        and now - record.copy.fetched_at < lifetime(record, terms) + terms.max_stale
+        and now - record.copy.fetched_at < lifetime(record, settings) + settings.max_stale
     ):
-        return Standing.STALE
+        return RulesState.STALE
     if policy is FailurePolicy.OPEN:
-        return Standing.OPEN
-    return Standing.HOLD if now < hold_ends(outage, terms) else Standing.UNAVAILABLE
+        return RulesState.OPEN
+    return RulesState.HOLD if now < hold_ends(outage, settings) else RulesState.UNAVAILABLE

@@ -13,7 +13,7 @@ _LARGEST_BODY = 1 << 30
 
 
 @dataclass(frozen=True)
-class Copy:
+class RobotsFile:
     """A good answer: a file, or the site's word (404, 410) that it has none."""
 
     body: bytes
@@ -43,7 +43,7 @@ class Record:
 
     user_agent: str
     checked_at: float
-    copy: Copy | None
+    copy: RobotsFile | None
     #: Why the site would not hand over the file, such as "HTTP 403".
     denial: str | None = None
 
@@ -89,8 +89,8 @@ def unpack(data: bytes, checked_at: float) -> Record | None:
         return None
 
 
-def _copy(fields: dict[str, Any], packed_body: bytes, checked_at: float) -> Copy:
-    copy = Copy(
+def _copy(fields: dict[str, Any], packed_body: bytes, checked_at: float) -> RobotsFile:
+    copy = RobotsFile(
         body=zlib.decompressobj().decompress(packed_body, _LARGEST_BODY),
         source=_typed(fields["source"], str),
         status=_typed(fields["status"], int),

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 from scrapy.settings import Settings
 
-from scrapy_robots_ttl._crawl.config import SETTINGS
+from scrapy_robots_ttl._settings.config import SETTINGS
 from scrapy_robots_ttl.commands import crawl as crawl_command
 from tests.support.crawling import crawl
 from tests.support.site import paced, status

@@ -8,11 +8,12 @@ from scrapy.settings import Settings
 
 from scrapy_robots_ttl._core import policy
 from scrapy_robots_ttl._core.answer import Body, Failed, outcome_of
-from scrapy_robots_ttl._core.policy import FailurePolicy, Terms
-from scrapy_robots_ttl._core.record import Copy, Record, pack, unpack
-from scrapy_robots_ttl._crawl.config import read_config
+from scrapy_robots_ttl._core.policy import FailurePolicy, HostSettings
+from scrapy_robots_ttl._core.record import Record, RobotsFile, pack, unpack
+from scrapy_robots_ttl._settings.config import read_config
 
 NOW = 1_800_000_000.0
+SETTINGS = HostSettings(3600, FailurePolicy.RFC9309, 0, 0, 0)
 
 
 def outcome(status, **headers):
@@ -35,8 +36,10 @@ def outcome(status, **headers):
 )
 def test_cache_control_only_shortens_the_ttl(header, seconds, lifetime):
     record = Record("bot", NOW, outcome(200, cache_control=header))
-    terms = Terms(seconds, FailurePolicy.RFC9309, 0, 0, 0)
-    in_date = [policy.is_in_date(record, terms, NOW + age) for age in (-1, lifetime - 1, lifetime)]
+    settings = HostSettings(seconds, FailurePolicy.RFC9309, 0, 0, 0)
+    in_date = [
+        policy.is_in_date(record, settings, NOW + age) for age in (-1, lifetime - 1, lifetime)
+    ]
     assert in_date == [False, True, False]
 
 
@@ -65,7 +68,7 @@ def test_a_validator_that_is_no_plain_text_is_not_sent_back():
 def test_back_off_doubles_from_a_second_to_five_minutes():
     outage, waits = None, []
     for _ in range(11):
-        outage = policy.after_failure(outage, Failed("x"), NOW)
+        outage = policy.after_failure(outage, Failed("x"), None, SETTINGS, NOW)
         waits.append(outage.retry_at - NOW)
     assert waits == [1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300]
 
@@ -93,7 +96,7 @@ def test_an_endless_stream_that_inflates_to_nothing_is_given_up():
 
 @given(st.binary(), st.text(), st.none() | st.text())
 def test_a_record_survives_packing(body, text, denial):
-    record = Record(text, NOW, Copy(body, text, 200, NOW - 5, text, None, 60.0, 10), denial)
+    record = Record(text, NOW, RobotsFile(body, text, 200, NOW - 5, text, None, 60.0, 10), denial)
     assert unpack(pack(record), NOW) == record
 
 
@@ -104,7 +107,7 @@ def test_a_record_of_format_1_opens():
         b'"cut_at": null, "sha256": "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b8'
         b'55"}}\nx\x9c\x03\x00\x00\x00\x00\x01'
     )
-    assert unpack(data, NOW) == Record("bot/1", NOW, Copy(b"", "http://a/r", 404, NOW))
+    assert unpack(data, NOW) == Record("bot/1", NOW, RobotsFile(b"", "http://a/r", 404, NOW))
 
 
 @pytest.mark.parametrize(
@@ -118,5 +121,5 @@ def test_the_most_specific_host_wins_key_by_key(host, seconds, min_delay):
         "*.shop.example": {"seconds": 2},
     }
     config = read_config(Settings({"ROBOTS_TTL_HOSTS": hosts, "ROBOTS_TTL_SECONDS": 9}), None)
-    terms = config.terms_for(host)
-    assert (terms.seconds, terms.min_delay) == (seconds, min_delay)
+    settings = config.for_host(host)
+    assert (settings.seconds, settings.min_delay) == (seconds, min_delay)

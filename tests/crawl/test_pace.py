@@ -186,9 +186,13 @@ async def test_one_warning_names_the_queue_when_waiters_crowd_other_hosts_out(si
     slow, fast = sites(paced(0.1)), sites()
     urls = [*slow.urls("/", 10), *fast.urls("/", 10)]
     await crawl(urls, ADDON, CONCURRENT_REQUESTS=4)
-    await crawl(slow.urls("/", 10), at(950), CONCURRENT_REQUESTS=4)
-    assert logged(caplog, "WARNING") == []
     await crawl(urls, at(950), CONCURRENT_REQUESTS=4)
+    own = at(950) | {"SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.ScrapyPriorityQueue"}
+    await crawl(slow.urls("/", 10), own, CONCURRENT_REQUESTS=4)
+    assert logged(caplog, "WARNING") == []
+    await crawl(
+        lambda spider: spider.get(*fast.urls("/", 10), *urls[:10]), own, CONCURRENT_REQUESTS=4
+    )
     (warning,) = logged(caplog, "WARNING")
     assert "SCHEDULER_PRIORITY_QUEUE = 'scrapy_robots_ttl.HostPriorityQueue'" in warning
 

@@ -10,6 +10,8 @@ from tests.support.crawling import ADDON, Recorder, at, crawl, logged, until
 from tests.support.project import finish, wait_for
 from tests.support.site import RULES, SILENCE, Reply, paced, status
 
+DEFAULT_QUEUE = "scrapy.pqueues.DownloaderAwarePriorityQueue"
+
 
 @pytest.fixture(params=["memory", "disk"])
 def queues(request, tmp_path):
@@ -35,7 +37,7 @@ async def test_hosts_that_are_not_due_do_not_hold_up_the_others(sites, queues):
     run = await crawl(work, CONCURRENT_REQUESTS=4, timeout=100, hold=100, **queues)
     assert [len(site.pages) for site in (*waiting, fast, same_host)] == [1, 0, 0, 40, 10]
     assert run.errors == []
-    assert run.stats["scheduler/enqueued"] <= 170 + 4
+    assert run.stats["scheduler/enqueued"] == 170 + 2  # the two that waited for rules went back
 
 
 async def test_priorities_hold_within_a_host_across_its_origins(sites, queues):
@@ -85,10 +87,10 @@ class Follower(Recorder):
         self.responses.append(response)
 
 
-async def test_going_back_to_the_scheduler_is_invisible(sites, queues):
+async def test_waiting_is_invisible(sites, queues):
     first, slow = sites(), sites(Reply(paced(0.3), delay=0.6))
     run = await crawl([first.url], spider=Follower, attributes={"target": slow.url}, **queues)
-    assert run.stats["scheduler/enqueued"] > 4
+    assert run.stats["scheduler/enqueued"] == 4
     assert sorted(slow.pages) == ["/False", "/True"]
     for response in run.responses:
         meta = response.meta
@@ -144,17 +146,30 @@ def test_ctrl_c_stops_promptly_and_the_job_resumes_with_each_url_once(sites, pro
     assert (len(slow.pages), len(set(slow.pages)), len(silent.pages)) == (30, 30, 3)
 
 
-async def test_a_waiter_outside_the_scheduler_fails_aloud_at_a_stop(site, setup, caplog):
-    site.robots = paced(200)
+@pytest.mark.parametrize("closed_by", ["scrapy", "us"])
+async def test_a_waiter_outside_the_scheduler_is_finished_unless_we_close(
+    sites, setup, caplog, closed_by
+):
+    site, other, errors = sites(paced(1)), sites(), []
 
     class Outside(Recorder):
         async def parse(self, response):
-            with pytest.raises(scrapy.exceptions.IgnoreRequest, match="the crawl stopped"):
+            if closed_by == "us":
+                self.crawler.engine.crawl(scrapy.Request(other.url + "/private"))
+            try:
                 await self.crawler.engine.download_async(scrapy.Request(site.url + "/2"))
+                await self.crawler.engine.download_async(scrapy.Request(site.url + "/3"))
+            except scrapy.exceptions.IgnoreRequest as error:
+                errors.append(str(error))
 
-    await crawl([site.url + "/1"], setup, spider=Outside, CLOSESPIDER_TIMEOUT=1)
-    assert site.pages == ["/1"]
-    assert "/2 was not sent" in logged(caplog, "WARNING")[0]
+    close = {"CLOSESPIDER_PAGECOUNT": 2} if closed_by == "scrapy" else {"close_on": ["disallowed"]}
+    await crawl([site.url + "/1"], setup, spider=Outside, **close)
+    assert min(site.gaps, default=1) >= 1
+    assert (len(site.pages) == 3, len(errors)) == (
+        (True, 0) if closed_by == "scrapy" else (False, 1)
+    )
+    assert logged(caplog, "WARNING") == errors
+    assert all("was not sent: the crawl stopped" in error for error in errors)
 
 
 async def leave_a_job(site, setup, tmp_path, **settings):
@@ -170,7 +185,11 @@ async def leave_a_job(site, setup, tmp_path, **settings):
     assert site.pages == []
 
 
-@pytest.mark.parametrize(("writer", "reader"), [({}, ADDON), (ADDON, at(950))], ids=["to", "from"])
+@pytest.mark.parametrize(
+    ("writer", "reader"),
+    [({}, ADDON), ({}, at(950)), (ADDON, at(950) | {"SCHEDULER_PRIORITY_QUEUE": DEFAULT_QUEUE})],
+    ids=["to", "to the middleware alone", "from"],
+)
 async def test_a_job_moves_whole_between_the_default_queue_and_ours(site, tmp_path, writer, reader):
     site.robots = paced(0.02)
     await leave_a_job(site, writer, tmp_path)

@@ -1,11 +1,13 @@
 import pytest
 import scrapy
+from scrapy.core.scheduler import Scheduler
 from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
 
 from scrapy_robots_ttl import HostPriorityQueue, RobotsTTLExtension, RobotsTTLMiddleware
 from tests.support.crawling import ADDON, MIDDLEWARE, STOCK, Recorder, at, crawl
 from tests.support.site import status
 
+DEFAULT_QUEUE = "scrapy.pqueues.DownloaderAwarePriorityQueue"
 QUEUE = {"SCHEDULER_PRIORITY_QUEUE": "scrapy_robots_ttl.HostPriorityQueue"}
 EXTENSION = {"EXTENSIONS": {"scrapy_robots_ttl.RobotsTTLExtension": 500}}
 
@@ -27,6 +29,21 @@ async def test_the_addon_works_for_a_spider_with_middlewares_of_its_own(site, ow
     assert (site.pages, len(site.robots_hits)) == ([], 1)
     assert run.crawler.get_extension(RobotsTTLExtension) is not None
     assert run.crawler.settings["SCHEDULER_PRIORITY_QUEUE"] == QUEUE["SCHEDULER_PRIORITY_QUEUE"]
+
+
+@pytest.mark.parametrize(
+    ("named", "installed"),
+    [
+        ({}, "scrapy_robots_ttl.HostPriorityQueue"),
+        ({"SCHEDULER": Scheduler}, "scrapy_robots_ttl.HostPriorityQueue"),
+        ({"SCHEDULER": type("Own", (Scheduler,), {})}, DEFAULT_QUEUE),
+        ({"SCHEDULER_PRIORITY_QUEUE": DEFAULT_QUEUE}, DEFAULT_QUEUE),
+    ],
+)
+async def test_our_queue_is_installed_unless_the_user_named_another(site, setup, named, installed):
+    run = await crawl([site.url + "/private", site.url + "/open"], setup, **named)
+    assert (site.pages, run.crawler.settings["SCHEDULER_PRIORITY_QUEUE"]) == (["/open"], installed)
+    assert run.crawler.settings.frozen
 
 
 async def test_the_addon_keeps_the_project_s_position_and_queue(site):

@@ -60,7 +60,7 @@ class Site(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, host, robots=RULES):
+    def __init__(self, host, robots=RULES, poll_seconds=0.02):
         super().__init__((host, 0), Handler)
         self.host = host
         self.url = f"http://{host}:{self.server_port}"
@@ -71,7 +71,7 @@ class Site(ThreadingHTTPServer):
         self.in_flight = self.most_in_flight = 0
         self.lock = threading.Lock()
         self.closing = threading.Event()
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(poll_seconds,), daemon=True).start()
 
     def server_bind(self):
         TCPServer.server_bind(self)  # HTTPServer's own would ask DNS for our name

@@ -35,7 +35,11 @@ class CatalogueSpider(ShopSpider):
 
     name = "catalogue"
     robots_surfaces = surfaces.ALL
-    custom_settings = {"ROBOTS_TTL_FAILURE_POLICY": "closed", "ROBOTS_TTL_SECONDS": 2}
+    custom_settings = {
+        "EXTENSIONS": {"scrapy_robots_ttl.RobotsTTLExtension": 500},
+        "ROBOTS_TTL_FAILURE_POLICY": "closed",
+        "ROBOTS_TTL_SECONDS": 2,
+    }
 
 
 class StrictSpider(ShopSpider):

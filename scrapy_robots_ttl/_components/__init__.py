@@ -1,0 +1,1 @@
+"""What Scrapy loads, and the wiring between rules, pacing and reporting."""

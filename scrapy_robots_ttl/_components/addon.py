@@ -1,0 +1,26 @@
+"""The add-on: the middleware and the extension in one line."""
+
+from scrapy.settings import BaseSettings, Settings
+from scrapy.utils.misc import load_object
+
+from .._settings.components import EXTENSION, MIDDLEWARE, STOCK, is_turned_off, names
+
+
+class Addon:
+    def update_settings(self, settings: Settings) -> None:
+        middlewares = settings.getdict("DOWNLOADER_MIDDLEWARES")
+        # Scrapy 2.14 keeps a stock entry keyed by class in spite of a None keyed by path.
+        middlewares = {key: at for key, at in middlewares.items() if key is not load_object(STOCK)}
+        _add(settings, "DOWNLOADER_MIDDLEWARES", {**middlewares, STOCK: None}, MIDDLEWARE, 950)
+        if not is_turned_off(settings):
+            _add(settings, "EXTENSIONS", settings.getdict("EXTENSIONS"), EXTENSION, 500)
+
+
+def _add(
+    settings: BaseSettings, name: str, components: dict[object, object], path: str, position: int
+) -> None:
+    """The user's own position, subclass or None stays."""
+    if not any(names(component, path) for component in components):
+        components[path] = position
+    # At add-on priority the change would be lost wherever the project or the spider set it.
+    settings.set(name, components, settings.getpriority(name) or "addon")

@@ -1,0 +1,316 @@
+"""A request's whole way through the downloader, in the order of the methods below.
+
+1. ``entered``: it has left the queue, or comes from outside the scheduler.
+2. ``check``: our middleware's turn. All waiting, for rules or for the host, is in ``_admit``.
+3. ``to_slot``: it has passed the last middleware, and goes into Scrapy's download slot.
+4. ``to_wire``: it wins a place, and is judged once more. If it may not leave now, it is
+   recalled to ``_admit``, without passing any middleware again.
+5. ``left``: it is out of the downloader, however it ended.
+"""
+
+import logging
+from dataclasses import dataclass, field
+
+from scrapy import Request
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
+
+from .._core.answer import CHALLENGE_HEADERS, Failed, is_challenge
+from .._core.decision import LETS_OUT, WITHOUT_CONSENT, Checker, EffectiveRules, Judgement, Reason
+from .._core.origin import is_http, origin_of
+from .._core.policy import RulesState
+from .._core.text import shown
+from .._pacing.pacer import Pacer
+from .._pacing.waiters import Waiters
+from .._reporting.ledger import Ledger
+from .._reporting.reporter import Reporter
+from .._rules.cache import Pending, Refresh, RulesCache
+from .._rules.context import UserAgents, user_agent_of
+from .._rules.fetch import FETCH_KEY, Fetcher, as_text
+from .._scrapy.engine import Download, Engine, incompatible
+from .._scrapy.runtime import Event, Places, Runtime, Wait
+from .._settings.config import Config
+from .._settings.values import CloseOn
+from .shutdown import UNJUDGED, Closer, Shutdown
+from .state import RequestState, Stage
+
+META_KEY = "robots_ttl"
+_CHALLENGE_NAMES = frozenset(name.title().encode() for name in CHALLENGE_HEADERS)
+
+
+class _Recalled(Exception):
+    """Takes a request out of its download slot. No middleware sees it."""
+
+
+@dataclass
+class Admission:
+    config: Config
+    runtime: Runtime
+    engine: Engine
+    closer: Closer
+    agents: UserAgents
+    cache: RulesCache
+    fetcher: Fetcher
+    checker: Checker
+    pacer: Pacer
+    waiters: Waiters
+    #: One for each page on the wire.
+    places: Places
+    ledger: Ledger
+    report: Reporter
+    #: While the extension makes its first check of the declared origins, pages wait for this.
+    opening: Event | None = None
+    _states: dict[Request, RequestState] = field(default_factory=dict)
+    _fetches: set[Request] = field(default_factory=set)
+    _was_crowded: bool = False
+
+    def uncounted(self) -> int:
+        """How many requests in the downloader do not count against CONCURRENT_REQUESTS."""
+        return self.waiters.free() + len(self._fetches)
+
+    def end_opening(self) -> None:
+        if (opening := self.opening) is not None:
+            self.opening = None
+            opening.fire()
+            self.engine.wake()
+
+    def entered(self, request: Request, from_scheduler: bool) -> Request:
+        if not from_scheduler and FETCH_KEY in request.meta and self.fetcher.is_ours(request):
+            self._fetches.add(request)
+            self.engine.wake()
+            return request
+        try:
+            origin = origin_of(request.url)
+        except ValueError:
+            return request
+        if request in self._states:  # a spider can have one object under way twice
+            request = request.copy()
+        host = self.pacer.arrive(origin)
+        self._states[request] = RequestState(request, host, origin, from_scheduler)
+        if self._was_crowded and len(self.pacer.hosts) > 1:
+            self.report.crowded()
+        return request
+
+    async def check(self, request: Request) -> Request | None:
+        state = self._states.get(request)
+        if state is not None:
+            return await self._admit(state)
+        if request in self._fetches or not is_http(request.url):
+            return None
+        try:
+            origin_of(request.url)
+        except ValueError as error:
+            nowhere = EffectiveRules("", "*", RulesState.UNAVAILABLE, trouble=Failed(str(error)))
+            raise self._refusal(request, Judgement(Reason.UNAVAILABLE, None, nowhere)) from error
+        raise self._unjudged(request)
+
+    async def _admit(self, state: RequestState) -> Request | None:
+        """Let the request through, refuse it, or at a close return it for the scheduler.
+
+        After any wait it starts again from the top, so that it goes by the rules then in force.
+        """
+        pacer, awaited, may_be_hit = self.pacer, None, state.stage is Stage.ENTERED
+        state.stage = Stage.CHECKING
+        state.request.meta.pop(META_KEY, None)  # it may be inherited from another request
+        while self.closer.shutdown is not Shutdown.HALTED:
+            if self.opening is not None:
+                found: Judgement | Pending = Pending(Wait(self.opening), None)
+            else:
+                found = self._judge(state, state.was_recalled, awaited)
+
+            wait: Wait | None
+            if isinstance(found, Pending):
+                wait, awaited, may_be_hit = found.wait, found.refresh, False
+                pacer.await_rules(state)
+                if found.outage is not None and not state.was_held:
+                    state.was_held = True
+                    self.report.count("held")
+            else:
+                if may_be_hit and found.effective.good_until:
+                    self.report.count("cache/hit")
+                awaited, may_be_hit = None, False
+                if state.awaits_rules:
+                    pacer.rules_came(state, may_be_evicted=self.cache.has_overflowed)
+                if found.reason not in LETS_OUT:
+                    raise self._refusal(state.request, found)
+                wait = pacer.wait_for_turn(state)
+
+            if wait is not None:
+                if state.from_scheduler and self.closer.shutdown is Shutdown.DRAINING:
+                    break
+                await self._wait(state, wait)
+            elif pacer.needs_lease(state):
+                await pacer.ask_fleet(state)
+            else:
+                pacer.let_through(state)
+                state.stage = Stage.PASSED
+                _mark(state)
+                return None
+        if not state.from_scheduler:
+            raise IgnoreRequest(self.report.given_up(state.request))
+        return state.for_scheduler()
+
+    def _judge(
+        self, state: RequestState, is_final: bool, awaited: Refresh | None
+    ) -> Judgement | Pending:
+        request, origin = state.request, state.origin
+        user_agent = self.agents.expected(request, is_final)
+        is_exempt = bool(request.meta.get("dont_obey_robotstxt")) and not self.config.strict
+        if is_exempt:
+            effective = EffectiveRules(origin, self.cache.agent(user_agent), RulesState.OPEN)
+        else:
+            found = self.cache.consult(origin, user_agent, request, is_final, awaited)
+            if isinstance(found, Pending):
+                return found
+            effective = found
+        floor = self.config.for_host(state.host.name).min_delay
+        self.pacer.set_delay(state, self.checker.pace(effective), floor)
+        state.user_agent = user_agent
+        state.judgement = self.checker.judge(request.url, effective, is_exempt=is_exempt)
+        return state.judgement
+
+    async def _wait(self, state: RequestState, wait: Wait) -> None:
+        self.waiters.count(state.host.name, state.from_scheduler, +1)
+        if self.waiters.are_a_crowd(self.engine.concurrency()):
+            self._was_crowded = True
+            if len(self.pacer.hosts) > 1:
+                self.report.crowded()
+        self.engine.wake()  # its place is free for another request
+        try:
+            await self.runtime.wait(wait)
+        finally:
+            self.waiters.count(state.host.name, state.from_scheduler, -1)
+
+    async def to_slot(self, enqueue: Download, request: Request) -> Response | Request:
+        state = self._states.get(request)
+        if request in self._fetches:
+            return await self.engine.download_past_slots(request)
+        if state is None and not is_http(request.url):
+            return await enqueue(request)
+        if state is None or state.stage is not Stage.PASSED:
+            raise self._unjudged(request)
+        while True:
+            state.stage = Stage.IN_SLOT
+            try:
+                response = await enqueue(request)
+                break
+            except _Recalled:
+                state.was_recalled = True
+            if (returned := await self._admit(state)) is not None:
+                return returned
+        if state.stage is Stage.IN_SLOT:  # Scrapy has gone round to_wire
+            state.stage = Stage.PASSED
+            raise self._unjudged(request)
+        return response
+
+    async def to_wire(self, download: Download, request: Request) -> Response:
+        if self.config.strict:
+            request.headers.pop(b"Cookie", None)
+        state = self._states.get(request)
+        if request in self._fetches:
+            return await self.fetcher.send(download, request)
+        if state is None and not is_http(request.url):
+            return await download(request)
+        if state is None or state.stage is not Stage.IN_SLOT:
+            raise self._unjudged(request)
+        has_place = is_sent = False
+        try:
+            awaited = await self._await_refresh(state) if state.was_recalled else None
+            if not self.places.take_if_free():
+                awaited = None
+                await self.places.take()
+            has_place = True
+            if not self._may_leave(state, awaited):
+                raise _Recalled
+            if not self._record(state):
+                raise IgnoreRequest(
+                    f"{shown(request.url)} was not sent: the audit log cannot be written."
+                )
+            is_sent = True
+            response = await download(request)
+            self._inspect(state, response)
+            return response
+        finally:
+            if has_place:
+                self.places.give_back()
+            self.pacer.end_turn(state, sent=is_sent)
+            state.stage = Stage.ANSWERED
+            if state.is_cancelled:
+                self.left(None, request)
+
+    async def _await_refresh(self, state: RequestState) -> Refresh | None:
+        """A request that was recalled once waits here for a refresh, at the head of its slot.
+        If the slot keeps it for longer than the TTL, it would otherwise be recalled for ever."""
+        found = self._judge(state, True, None)
+        if not isinstance(found, Pending) or found.outage is not None:
+            return None
+        if self.closer.shutdown is Shutdown.NOT_BEGUN or not state.from_scheduler:
+            await self._wait(state, found.wait)
+        return found.refresh
+
+    def _may_leave(self, state: RequestState, awaited: Refresh | None) -> bool:
+        """The last judgement: by the User-Agent that goes out, and the rules in force now."""
+        if (
+            self.runtime.time() >= state.judgement.effective.good_until
+            or (user_agent_of(state.request) or "") != state.user_agent
+        ):
+            if isinstance(self._judge(state, True, awaited), Pending):
+                return False
+            _mark(state)
+        return (
+            state.judgement.reason in LETS_OUT
+            and self.pacer.has_turn(state)
+            and self.closer.shutdown is not Shutdown.HALTED
+        )
+
+    def _record(self, state: RequestState) -> bool:
+        is_paced = state.host.throttle.delay > 0
+        return self.ledger.let_out(state.request, state.judgement, is_paced=is_paced)
+
+    def _inspect(self, state: RequestState, response: Response) -> None:
+        """Before any middleware: the one that retries can take a 503 out of sight."""
+        headers = response.headers
+        if not _CHALLENGE_NAMES.isdisjoint(headers) and is_challenge(as_text(headers)):
+            self.report.challenge(state.request, response)
+
+    def left(self, result: object, request: Request) -> object:
+        state = self._states.get(request)
+        if state is None:
+            self._fetches.discard(request)
+        elif state.stage is Stage.IN_SLOT:
+            state.is_cancelled = True  # the slot downloads it all the same, so to_wire ends it
+        else:
+            del self._states[request]
+            if state.stage is Stage.PASSED:
+                # A later middleware has dealt with it, and may have asked the site itself.
+                self._record(state)
+                is_cached = isinstance(result, Response) and "cached" in result.flags
+                self.pacer.end_turn(state, sent=not is_cached)
+            self.pacer.depart(state, was_checked=state.stage is not Stage.ENTERED)
+        return result
+
+    def _refusal(self, request: Request, judgement: Judgement) -> IgnoreRequest:
+        error = self.ledger.refusal(request, judgement)
+        is_unavailable = judgement.reason is Reason.UNAVAILABLE
+        self.closer.note(CloseOn.UNAVAILABLE if is_unavailable else CloseOn.DISALLOWED)
+        return error
+
+    def _unjudged(self, request: Request) -> IgnoreRequest:
+        cause = incompatible("a hook that we expect, or another component bypasses it")
+        message = (
+            f"{shown(request.url)} went round the robots.txt check, so the crawl stops. {cause}"
+        )
+        if self.closer.shutdown is not Shutdown.HALTED:
+            self.report.log(logging.ERROR, message)
+            self.closer.halt(UNJUDGED)
+        return IgnoreRequest(message)
+
+
+def _mark(state: RequestState) -> None:
+    (reason, _, effective), request = state.judgement, state.request
+    if reason in WITHOUT_CONSENT:
+        rule = effective.rules.group.rule_for(request.url) if effective.rules else None
+        mark = {"reason": reason.value, "rule": rule and rule.text, "source": effective.source}
+        request.meta[META_KEY] = mark
+    else:
+        request.meta.pop(META_KEY, None)

@@ -1,0 +1,49 @@
+"""Questions that a spider can put to its crawl's own cache."""
+
+from contextlib import suppress
+from urllib.parse import urljoin
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+
+from .._core.decision import Decision, EffectiveRules
+from .._core.origin import is_http, origin_of
+from .._core.policy import RulesState
+from .._core.text import shown
+from ..exceptions import RobotsUnavailable
+from .middleware import service_of
+
+
+async def check(crawler: Crawler, url: str) -> Decision:
+    """What the crawl would decide on *url* now. It may wait for rules; it requests no page."""
+    service = service_of(crawler, "check()")
+    effective = await service.rules_for(_origin(url))
+    return service.decide(Request(url).url, effective)
+
+
+async def sitemaps(crawler: Crawler, url: str) -> list[str]:
+    """The Sitemap URLs of *url*'s origin. Raises RobotsUnavailable if its rules are."""
+    service = service_of(crawler, "sitemaps()")
+    effective = await service.rules_for(_origin(url))
+    if effective.state is RulesState.UNAVAILABLE:
+        made = service.decide(url, effective)
+        message = f"{shown(url)} is {service.explain(made, effective)}"
+        raise RobotsUnavailable(message, made) from effective.error
+    return sitemaps_in(effective)
+
+
+def sitemaps_in(effective: EffectiveRules) -> list[str]:
+    base = effective.source if is_http(effective.source) else effective.origin
+    found = []
+    for written in effective.rules.group.sitemaps if effective.rules else ():
+        with suppress(ValueError):  # no URL at all
+            found.append(urljoin(base, written))
+    return list(dict.fromkeys(filter(is_http, found)))
+
+
+def _origin(url: str) -> str:
+    try:
+        origin_of(url)
+        return origin_of(Request(url).url)  # as the crawl would spell it
+    except ValueError as error:
+        raise ValueError(f"{shown(url)} has no robots.txt: {error}") from None

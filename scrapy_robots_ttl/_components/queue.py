@@ -1,0 +1,163 @@
+"""The priority queue that keeps requests in the scheduler until their host is due."""
+
+from collections import OrderedDict
+from typing import Any
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.pqueues import DownloaderAwarePriorityQueue
+
+from .._core.origin import host_of, origin_of
+from .._scrapy.queues import OriginQueues, keep_spider_state
+from .._settings.components import is_turned_off
+from .._settings.values import ConfigError
+from . import jobdir
+from .middleware import service_of
+
+
+class HostPriorityQueue:
+    """One lane for each origin. Of the hosts that are due, the least busy goes next, in turn.
+
+    A host that is not due is filed nowhere, and is filed again when the pacer
+    says so. The cost of a request therefore does not depend on how many wait.
+    """
+
+    @classmethod
+    def from_crawler(
+        cls,
+        crawler: Crawler,
+        downstream_queue_cls: Any,
+        key: str,
+        startprios: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        queue_class = DownloaderAwarePriorityQueue if is_turned_off(crawler.settings) else cls
+        return queue_class(crawler, downstream_queue_cls, key, startprios, **kwargs)
+
+    def __init__(
+        self, crawler: Crawler, downstream_queue_cls: Any, key: str, startprios: Any, **kwargs: Any
+    ) -> None:
+        try:
+            service = service_of(crawler, "HostPriorityQueue")
+        except ConfigError:
+            keep_spider_state(crawler)
+            raise
+        self._directory = key
+        self._lanes = OriginQueues(crawler, downstream_queue_cls, key, startprios, **kwargs)
+        self._lanes_of: dict[str, list[str]] = {}
+        self._by_rank: dict[int, OrderedDict[str, None]] = {}
+        self._filed_at: dict[str, int] = {}
+        #: New hosts whose turn came while too many rules were being loaded. They go first.
+        self._put_off: OrderedDict[str, None] = OrderedDict()
+        self._length = 0
+        self._pacer = service.enrol(self)
+        for name in self._lanes.names():
+            if length := len(self._lanes.get(name)):
+                self._length += length
+                self._add_lane(name)
+            else:
+                self._lanes.drop(name)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def push(self, request: Request) -> None:
+        name = _lane_of(request)
+        is_new = name not in self._lanes_of.get(_host_of(name), ())
+        try:
+            self._lanes.get(name).push(request)
+        except ValueError:  # it cannot be serialised; the scheduler keeps it in memory instead
+            if is_new:
+                self._lanes.drop(name)
+            raise
+        self._length += 1
+        if is_new:
+            self._add_lane(name)
+
+    def pop(self) -> Request | None:
+        while (name := self._next_lane()) is not None:
+            lane, host = self._lanes.get(name), _host_of(name)
+            before = len(lane)
+            try:
+                request = lane.pop()
+            finally:  # also when the request names a callback that the spider no longer has
+                left = len(lane)
+                self._length -= before - left
+                if not left:
+                    self._remove_lane(name)
+                self._unfile(host)
+                self.host_changed(host)
+            if request is not None:  # a push that failed leaves an empty queue in its lane
+                return request
+        return None
+
+    def peek(self) -> Request | None:
+        name = self._next_lane()
+        return None if name is None else self._lanes.get(name).peek()
+
+    def close(self) -> dict[str, list[int]]:
+        if self._directory:
+            jobdir.mark(self._directory)
+        return self._lanes.close()
+
+    def has_due(self) -> bool:
+        return self._next_lane() is not None
+
+    def host_changed(self, host: str) -> None:
+        if host in self._lanes_of and (rank := self._pacer.rank(host)) != self._filed_at.get(host):
+            self._unfile(host)
+            self._filed_at[host] = rank
+            self._by_rank.setdefault(rank, OrderedDict())[host] = None
+
+    def _next_lane(self) -> str | None:
+        pacer = self._pacer
+        while True:
+            rank = min(self._by_rank, default=1)
+            if self._put_off and rank >= 0 and pacer.can_load_rules():
+                name = next(iter(self._put_off))
+            elif self._by_rank:
+                name = next(iter(self._by_rank[rank]))
+            else:
+                return None
+            host, lanes = pacer.hosts.get(name), self._lanes_of[name]
+            if host is not None and host.awaiting:
+                lanes = [lane for lane in lanes if "://" in lane and lane not in host.awaiting]
+            if not lanes or (host is not None and not pacer.is_due(host)):
+                self._unfile(name)
+            elif (host is None or not host.is_known) and not pacer.can_load_rules():
+                self._unfile(name)
+                self._put_off[name] = None
+            else:
+                return lanes[0] if len(lanes) == 1 else min(lanes, key=self._lanes.rank)
+
+    def _add_lane(self, name: str) -> None:
+        self._lanes_of.setdefault(_host_of(name), []).append(name)
+        self.host_changed(_host_of(name))
+
+    def _remove_lane(self, name: str) -> None:
+        host = _host_of(name)
+        self._lanes.drop(name)
+        self._lanes_of[host].remove(name)
+        if not self._lanes_of[host]:
+            del self._lanes_of[host]
+
+    def _unfile(self, host: str) -> None:
+        rank = self._filed_at.pop(host, None)
+        if rank is None:
+            self._put_off.pop(host, None)
+            return
+        del self._by_rank[rank][host]
+        if not self._by_rank[rank]:
+            del self._by_rank[rank]
+
+
+def _lane_of(request: Request) -> str:
+    try:
+        return origin_of(request.url)
+    except ValueError:
+        return "(no origin)"
+
+
+def _host_of(lane: str) -> str:
+    # A lane resumed from Scrapy's default queue is named after its download slot.
+    return host_of(lane) if "://" in lane else lane

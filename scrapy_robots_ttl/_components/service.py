@@ -1,0 +1,187 @@
+"""The one object behind a crawl's components and commands. It builds the rest and wires it."""
+
+import logging
+from dataclasses import replace
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+
+from .._core.answer import Failed
+from .._core.decision import Checker, Decision, EffectiveRules
+from .._core.policy import RulesState
+from .._pacing.pacer import HostQueue, Pacer
+from .._pacing.waiters import Waiters
+from .._reporting.audit import AuditLog
+from .._reporting.ledger import Ledger
+from .._reporting.reporter import Reporter
+from .._rules.cache import Pending, RulesCache
+from .._rules.context import UserAgents
+from .._rules.entries import Entries
+from .._rules.fetch import Fetcher, SavedFile
+from .._rules.parser import Parser
+from .._rules.refresh import Loader
+from .._scrapy.engine import Engine, incompatible
+from .._scrapy.runtime import Places, Runtime
+from .._settings.config import Config, default_user_agent, read_config
+from .._settings.mode import MODES, Mode
+from .._settings.values import CloseOn
+from ..stores._client import SharedStoreClient, StoreClient, address, open_store
+from ..stores._memory import MemoryStore
+from . import jobdir
+from .admission import Admission
+from .shutdown import AUDIT_FAILED, UNJUDGED, Closer, Shutdown
+
+_DRAIN_TICK_SECONDS = 0.1
+
+
+class RobotsService:
+    def __init__(self, crawler: Crawler, runtime: Runtime, engine: Engine) -> None:
+        mode = MODES.get(crawler, Mode())
+        self.config = config = _adjusted(read_config(crawler.settings, crawler.spider), mode)
+        self.runtime, self._engine = runtime, engine
+        self.report = report = Reporter(crawler, runtime, config)
+        self._closer = closer = Closer(crawler, runtime, config.close_on)
+        self._agents = agents = UserAgents(default_user_agent(crawler.settings, crawler.spider))
+        self._checker = checker = Checker(
+            config.surfaces,
+            declared_only=config.declared_only,
+            obeys_delay=config.crawl_delay,
+            max_delay=config.max_delay,
+            override=mode.override,
+        )
+        parser = Parser(crawler)
+
+        parsed_bytes = config.cache_bytes
+        if config.store is None:
+            # Packed records are under a tenth the size of parsed ones, so many more stay.
+            parsed_bytes = max(config.cache_bytes // 2, 1)
+            self._store = StoreClient(MemoryStore(parsed_bytes, runtime.time), runtime)
+        else:
+            store = open_store(config.store, crawler)
+            self._store = SharedStoreClient(store, runtime, report, address(config.store))
+        fetcher = Fetcher(crawler, runtime, config, report)
+        saved = mode.saved_file and SavedFile(*mode.saved_file, config.max_bytes, runtime.time())
+        loader = Loader(runtime, config, agents, saved or fetcher, self._store, mode.always_fetch)
+        entries = Entries(parsed_bytes, self._evicted)
+        self._cache = cache = RulesCache(runtime, config, report, agents, parser, loader, entries)
+
+        self._pacer = pacer = Pacer(runtime, self._store, engine.wake, cache.can_load_more)
+        if jobdir.is_resumed(crawler.settings):
+            pacer.count_from_now()
+        self._waiters = Waiters(lambda: bool(pacer.queues))
+        self._audit = _audit_log(config, crawler, parser)
+        self.admission = Admission(
+            config=config,
+            runtime=runtime,
+            engine=engine,
+            closer=closer,
+            agents=agents,
+            cache=cache,
+            fetcher=fetcher,
+            checker=checker,
+            pacer=pacer,
+            waiters=self._waiters,
+            places=Places(runtime, engine.concurrency),
+            ledger=Ledger(checker, report, self._audit, lambda: closer.halt(AUDIT_FAILED)),
+            report=report,
+        )
+
+    def _evicted(self, origin: str) -> None:
+        self.report.count("cache/evicted")
+        self._pacer.rules_evicted(origin)
+
+    def attach(self, middleware: object) -> bool:
+        """Hook into the engine, or close the crawl. True if this call did the first."""
+        if self._engine.is_attached or self.is_closing:
+            return False
+        admission = self.admission
+        try:
+            self._engine.attach(
+                admission, admission.uncounted, self._pacer.is_backed_up, self._engine_closing
+            )
+            self._agents.others_follow = self._engine.others_follow(middleware)
+        except AttributeError as error:
+            self.report.log(logging.ERROR, str(incompatible(f"an attribute ({error})")))
+            self._closer.halt(UNJUDGED)
+        return not self.is_closing
+
+    def enrol(self, queue: HostQueue) -> Pacer:
+        """The queue hears of each change from now on, and asks the pacer which hosts are due."""
+        self._pacer.queues.append(queue)
+        return self._pacer
+
+    @property
+    def is_closing(self) -> bool:
+        return self._closer.shutdown is not Shutdown.NOT_BEGUN
+
+    async def rules_for(
+        self, origin: str, like: Request | None = None, *, holds: bool = True
+    ) -> EffectiveRules:
+        """Wait for the rules that a request *like* this would go by, and request no page.
+
+        Unless it *holds*, it waits neither between two tries of an outage nor through a close.
+        """
+        awaited = None
+        while True:
+            user_agent = self._agents.expected(like)
+            found = self._cache.consult(origin, user_agent, like, awaited=awaited)
+            if not isinstance(found, Pending):
+                return found
+            if (
+                self._closer.shutdown is Shutdown.HALTED
+                or (self.is_closing and (found.outage is not None or not holds))
+                or (found.refresh is None and not holds)
+            ):
+                why = found.outage.last if found.outage else Failed("the crawl has stopped")
+                agent = self._cache.agent(user_agent)
+                return EffectiveRules(origin, agent, RulesState.UNAVAILABLE, None, why)
+            await self.runtime.wait(found.wait)
+            awaited = found.refresh
+
+    def seconds_until_due(self, origin: str, like: Request | None = None) -> float:
+        return self._cache.seconds_until_due(origin, self._agents.expected(like))
+
+    def decide(self, url: str, effective: EffectiveRules) -> Decision:
+        return self._checker.judge(url, effective).decision(url)
+
+    def explain(self, decision: Decision, effective: EffectiveRules) -> str:
+        return self._checker.explain(decision, effective)
+
+    def _engine_closing(self) -> None:
+        self._closer.engine_closing()
+        self.runtime.later(_DRAIN_TICK_SECONDS, self._drain)
+
+    def _drain(self, has_told: bool = False) -> None:
+        self._cache.cancel_unwanted()
+        outside = self._waiters.outside
+        if outside and not has_told:
+            seconds = max(n * self._pacer.hosts[host].throttle.delay for host, n in outside.items())
+            self.report.finishing(outside.total(), seconds)
+        self.runtime.later(_DRAIN_TICK_SECONDS, lambda: self._drain(has_told or bool(outside)))
+
+    async def close(self) -> None:
+        await self.report.handlers_done()
+        self._closer.advance(Shutdown.HALTED)
+        self._cache.cancel_unwanted()
+        await self.runtime.close()
+        await self._store.close()
+        if self._audit is not None:
+            self._audit.close()
+
+
+def _adjusted(config: Config, mode: Mode) -> Config:
+    if mode.override:
+        # These would end the crawl over the very URLs that the flag lets through.
+        config = replace(config, close_on=config.close_on - {CloseOn.DRIFT, CloseOn.DISALLOWED})
+    if mode.saved_file is not None:
+        config = replace(config, store=None)
+    if mode.inquiry:
+        config = replace(config, close_on=frozenset(), audit_log=None)
+    return config
+
+
+def _audit_log(config: Config, crawler: Crawler, parser: Parser) -> AuditLog | None:
+    if config.audit_log is None:
+        return None
+    parser_name = str(crawler.settings["ROBOTSTXT_PARSER"]) if parser.is_foreign else None
+    return AuditLog(config.audit_log, (crawler.spider or crawler.spidercls).name, parser_name)

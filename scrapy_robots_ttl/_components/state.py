@@ -1,0 +1,65 @@
+"""What we know of one request in the downloader, and how it goes back to the scheduler."""
+
+from enum import Enum, auto
+from typing import Any
+
+from scrapy import Request
+
+from .._core.decision import Judgement
+from .._pacing.pacer import Host, Turn
+
+#: In meta while a request is back in the scheduler, since disk queues do not keep identity.
+RETURNED_KEY = "_robots_ttl_returned"
+
+
+class Stage(Enum):
+    ENTERED = auto()  # with the middlewares before ours
+    CHECKING = auto()  # being judged, or waiting
+    PASSED = auto()  # with the middlewares after ours
+    IN_SLOT = auto()  # in Scrapy's download slot, or on the wire
+    ANSWERED = auto()
+
+
+class RequestState(Turn):
+    __slots__ = (
+        "_as_scheduled",
+        "from_scheduler",
+        "is_cancelled",
+        "judgement",
+        "request",
+        "stage",
+        "user_agent",
+        "was_held",
+        "was_recalled",
+    )
+    #: Why it may leave, and for which User-Agent. Both are there from the stage PASSED on.
+    judgement: Judgement
+    user_agent: str
+
+    def __init__(self, request: Request, host: Host, origin: str, from_scheduler: bool) -> None:
+        super().__init__(host, origin)
+        self.request = request
+        self.from_scheduler = from_scheduler
+        self.stage = Stage.ENTERED
+        self.is_cancelled = self.was_held = False
+        #: It came back from the wire to wait, so it has passed every middleware.
+        self.was_recalled = False
+        if from_scheduler:
+            if (note := request.meta.pop(RETURNED_KEY, None)) is not None:
+                request.dont_filter = note["dont_filter"]
+            self._as_scheduled: tuple[dict[str, Any], Any] = (
+                request.meta.copy(),
+                dict.copy(request.headers),
+            )
+
+    def for_scheduler(self) -> Request:
+        """The request without what middlewares have put in its meta and headers: they will
+        see it again, and must find it as they did the first time."""
+        request, (meta, headers) = self.request, self._as_scheduled
+        request.meta.clear()
+        request.meta.update(meta)
+        request.headers.clear()
+        request.headers.update(headers)
+        request.meta[RETURNED_KEY] = {"dont_filter": request.dont_filter, "held": self.was_held}
+        request.dont_filter = True  # the duplicates filter has seen it
+        return request

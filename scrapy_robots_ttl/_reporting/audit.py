@@ -1,0 +1,85 @@
+"""Writing the audit log."""
+
+import json
+import os
+from datetime import datetime, timezone
+from pathlib import Path
+
+from .._core.decision import Decision, Rules
+from .._core.rules import Rule
+from .._core.text import shown
+from .._settings.values import ConfigError
+
+FORMAT = 1
+
+
+def rule_fields(rule: Rule | None) -> dict[str, object] | None:
+    return None if rule is None else {"line": rule.line, "text": rule.text, "allow": rule.allow}
+
+
+def decision_fields(decision: Decision) -> dict[str, object]:
+    """A decision as JSON, the same in the audit log and from ``scrapy robots``."""
+    return {
+        "url": decision.url,
+        "agent": decision.agent,
+        "allowed": decision.allowed,
+        "reason": decision.reason.value,
+        "rule": rule_fields(decision.rule),
+        "surface": decision.surface.name if decision.surface else None,
+        "source": decision.source,
+        "fetched_at": timestamp(decision.fetched_at) if decision.fetched_at else None,
+        "sha256": decision.sha256,
+    }
+
+
+def timestamp(moment: datetime | float) -> str:
+    if not isinstance(moment, datetime):
+        moment = datetime.fromtimestamp(moment, timezone.utc)
+    return moment.isoformat(timespec="milliseconds")
+
+
+class AuditLog:
+    """Each line is one unbuffered append: it precedes its request, and writers do not mix."""
+
+    def __init__(self, template: str, spider_name: str, parser: str | None) -> None:
+        started = datetime.now(timezone.utc).replace(microsecond=0).isoformat().replace(":", "-")
+        self.path = Path(
+            template.replace("%(time)s", started).replace("%(name)s", spider_name)
+        ).expanduser()
+        self._common = {"spider": spider_name} | ({"parser": parser} if parser else {})
+        self._files_written: set[str] = set()
+        try:
+            if "%(" in str(self.path) or "://" in template:
+                raise OSError("it takes a local path, in which %(name)s and %(time)s are filled")
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = self.path.open("a+b", buffering=0)
+            self._end_torn_line()
+            self._write("start", self._common)
+        except OSError as error:
+            raise ConfigError(
+                f"ROBOTS_TTL_AUDIT_LOG {shown(template)} cannot be written: {shown(error)}."
+            ) from None
+
+    def _end_torn_line(self) -> None:
+        if self._file.seekable() and self._file.seek(0, os.SEEK_END):
+            self._file.seek(-1, os.SEEK_END)
+            if self._file.read(1) != b"\n":
+                self._file.write(b"\n")
+
+    def record(self, decision: Decision, rules: Rules | None) -> None:
+        if rules is not None and rules.copy.sha256 not in self._files_written:
+            copy = rules.copy
+            body = copy.body.decode(errors="surrogateescape")
+            about = {"sha256": copy.sha256, "source": copy.source, "cut": bool(copy.cut_at)}
+            self._write("robots", {**about, "body": body})
+            self._files_written.add(copy.sha256)
+        self._write("decision", decision_fields(decision) | self._common)
+
+    def _write(self, kind: str, fields: dict[str, object] | dict[str, str]) -> None:
+        now = timestamp(datetime.now(timezone.utc))
+        line = json.dumps({"version": FORMAT, "type": kind, "time": now, **fields}).encode() + b"\n"
+        if self._file.write(line) != len(line):
+            raise OSError("only part of a line was written")
+
+    def close(self) -> None:
+        self._file.close()

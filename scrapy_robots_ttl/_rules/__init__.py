@@ -1,0 +1,1 @@
+"""Which rules are in force: the cache, its refreshes, the fetch and the parser."""

@@ -1,0 +1,247 @@
+"""The rules of each origin: kept while in date, with one refresh at a time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from cachetools import LRUCache
+from scrapy import Request
+from twisted.internet.defer import Deferred
+
+from .._core import policy
+from .._core.agent import product_token
+from .._core.answer import Failed
+from .._core.change import compare
+from .._core.decision import EffectiveRules, Rules
+from .._core.origin import host_of
+from .._core.policy import Outage, RulesState
+from .._core.record import Record
+from .._scrapy.runtime import Event, Runtime, Wait
+from .._settings.config import Config
+from .context import FetchContext, UserAgents
+from .entries import Entries, Entry, Key
+from .listener import RulesListener
+from .parser import Parser
+from .refresh import Loaded, Loader, Order
+
+_MAX_OUTAGES = 20_000
+
+
+@dataclass(slots=True)
+class Refresh:
+    """A load of one origin's rules. Once it has ended, it holds what it found."""
+
+    key: Key
+    order: Order
+    started_at: float
+    entry: Entry | None
+    outage: Outage | None
+    ended_at: float | None = None
+    ended: Event = field(default_factory=Event)
+    task: Deferred[Any] | None = None
+
+
+class Pending(NamedTuple):
+    """There are no rules to go by yet."""
+
+    wait: Wait
+    refresh: Refresh | None
+    #: The outage that the request is held through, if that is why it waits.
+    outage: Outage | None = None
+
+
+@dataclass
+class RulesCache:
+    _runtime: Runtime
+    _config: Config
+    _report: RulesListener
+    _agents: UserAgents
+    _parser: Parser
+    _loader: Loader
+    _entries: Entries
+    # Apart from the entries: were an outage evicted with them, its hold would start again.
+    _outages: LRUCache[Key, Outage] = field(default_factory=lambda: LRUCache(_MAX_OUTAGES))
+    _refreshes: dict[Key, Refresh] = field(default_factory=dict)
+
+    @property
+    def has_overflowed(self) -> bool:
+        return self._entries.has_overflowed
+
+    def can_load_more(self) -> bool:
+        limit = self._config.concurrent_fetches
+        if self.has_overflowed:  # or the loads would evict each other before they were used
+            limit = min(limit, len(self._entries) // 2 or 1)
+        return len(self._refreshes) < limit
+
+    def agent(self, user_agent: str) -> str:
+        """The product token whose group applies."""
+        return product_token(self._config.robots_user_agent or user_agent)
+
+    def consult(
+        self,
+        origin: str,
+        user_agent: str,
+        page: Request | None,
+        is_final: bool = False,
+        awaited: Refresh | None = None,
+    ) -> EffectiveRules | Pending:
+        """What to go by now, or what to wait for. It starts a refresh if one is due.
+
+        *awaited* is the refresh that the caller has just waited for. Its answer
+        holds even if it was evicted or ran out in that instant, so that no cache
+        size and no TTL can keep a request waiting for ever.
+        """
+        key, now = (origin, product_token(user_agent)), self._runtime.time()
+        entry = self._entries.get(key)
+        if entry is not None and entry.record.checked_at <= now < entry.effective.good_until:
+            return entry.effective
+        settings, outage = self._config.for_host(host_of(origin)), self._outages.get(key)
+        state = policy.state(_record(entry), outage, settings, now)
+        # Its key is another agent's if a middleware changed the fetch's User-Agent.
+        if state is RulesState.FETCH and awaited and awaited.ended_at and awaited.key == key:
+            entry, outage, now = awaited.entry, awaited.outage, awaited.ended_at
+            state = policy.state(_record(entry), outage, settings, now)
+        if entry is not None and state in (RulesState.IN_DATE, RulesState.DENIED):
+            return entry.effective
+        if outage is not None and state is RulesState.HOLD:
+            until = min(outage.retry_at, policy.hold_ends(outage, settings))
+            return Pending(Wait(None, until - now), None, outage)
+        if outage is not None and state is not RulesState.FETCH:
+            rules = entry.rules if entry and state is RulesState.STALE else None
+            return EffectiveRules(origin, self.agent(user_agent), state, rules, outage.last)
+
+        refresh = self._refreshes.get(key)
+        if refresh is None:
+            context = entry.context if entry else FetchContext()
+            context = context if page is None else self._agents.context(page, is_final)
+            order = Order(origin, user_agent, context, settings)
+            refresh = self._start(Refresh(key, order, self._runtime.time(), entry, outage), page)
+        if outage is None or (entry is None and outage.has_record):
+            return Pending(Wait(refresh.ended), refresh)
+        # A try that is slow to fail must not stretch the hold.
+        state = policy.fallback(_record(entry), outage, settings, now)
+        hold_ends = policy.hold_ends(outage, settings)
+        if state is RulesState.HOLD:
+            return Pending(Wait(refresh.ended, hold_ends - now), refresh, outage)
+        if state is RulesState.UNAVAILABLE and refresh.started_at < hold_ends:
+            return EffectiveRules(origin, self.agent(user_agent), state, None, outage.last)
+        return Pending(Wait(refresh.ended), refresh)
+
+    def seconds_until_due(self, origin: str, user_agent: str) -> float:
+        """Until the origin's next fetch; 0 if it is due or nothing is known."""
+        key, now = (origin, product_token(user_agent)), self._runtime.time()
+        entry, outage = self._entries.get(key), self._outages.get(key)
+        if outage is not None:
+            return max(outage.retry_at - now, 0)
+        if entry is None or entry.record.checked_at > now:
+            return 0
+        return max(entry.effective.good_until - now, 0)
+
+    def cancel_unwanted(self) -> None:
+        """For a closing crawl, which would wait for every fetch that is under way."""
+        for refresh in list(self._refreshes.values()):
+            if refresh.task and not refresh.ended.listeners and not refresh.order.is_cancelled:
+                refresh.order.is_cancelled = True
+                refresh.task.cancel()
+
+    def _start(self, refresh: Refresh, page: Request | None) -> Refresh:
+        def spawn() -> None:
+            refresh.task = self._runtime.spawn(self._run(refresh, page))
+            refresh.task.addBoth(end, refresh.key)
+
+        def end(_: object, key: Key) -> None:
+            del self._refreshes[key]
+            refresh.ended.fire()
+
+        self._report.count("cache/miss" if refresh.entry is None else "cache/expired")
+        self._refreshes[refresh.key] = refresh
+        # On the next event-loop iteration, so that the caller subscribes before it can finish.
+        self._runtime.later(0, spawn)
+        return refresh
+
+    async def _run(self, refresh: Refresh, page: Request | None) -> None:
+        order = refresh.order
+        try:
+            if refresh.outage and refresh.started_at < refresh.outage.retry_at:
+                await self._reload(refresh, refresh.outage)
+                return
+            loaded = await self._loader.load(order, _record(refresh.entry))
+            if order.is_cancelled:
+                return
+            self._take_in(refresh, loaded)
+            if refresh.outage is None and refresh.entry and refresh.entry.effective.rules:
+                request = page or Request(f"{order.origin}/robots.txt")
+                await self._parser.announce(*refresh.entry.effective.rules, request)
+        except Exception as error:
+            # Such as from another ROBOTSTXT_PARSER. It is a failure like any other.
+            if not order.is_cancelled:
+                self._fail(refresh, Failed(f"{type(error).__name__}: {error}", error))
+
+    async def _reload(self, refresh: Refresh, outage: Outage) -> None:
+        """Get back a last good copy that was evicted. The site is not yet due another try."""
+        order = refresh.order
+        record = await self._loader.stored(order.origin, order.user_agent, None)
+        if record is not None:
+            refresh.entry = self._entries[refresh.key] = self._entry(order, record)
+            self._adopt(order.origin, refresh.entry, None)
+        refresh.outage = replace(outage, has_record=record is not None)
+        self._outages[refresh.key] = refresh.outage
+        refresh.ended_at = refresh.started_at
+
+    def _take_in(self, refresh: Refresh, loaded: Loaded) -> None:
+        origin = refresh.order.origin
+        key = refresh.key = (origin, product_token(loaded.user_agent))
+        had, entry = refresh.entry, None
+        if loaded.record is not None:
+            entry = self._entries[key] = self._entry(refresh.order, loaded.record)
+        refresh.entry = entry
+        if loaded.failure is not None:
+            is_in_force = self._fail(refresh, loaded.failure) is RulesState.STALE
+        else:
+            assert entry is not None
+            is_in_force, refresh.outage, refresh.ended_at = True, None, entry.record.checked_at
+            if self._outages.pop(key, None):
+                self._report.outage_ended(origin)
+        if entry is not None and is_in_force:
+            is_ours = had is not None and had.effective.agent == entry.effective.agent
+            self._adopt(origin, entry, had.record if had and is_ours else loaded.replaced)
+
+    def _fail(self, refresh: Refresh, failure: Failed) -> RulesState:
+        settings, now = refresh.order.settings, self._runtime.time()
+        earlier, record = self._outages.get(refresh.key), _record(refresh.entry)
+        outage = policy.after_failure(earlier, failure, record, settings, now)
+        refresh.outage = self._outages[refresh.key] = outage
+        refresh.ended_at = now
+        self._report.outage(refresh.order.origin, outage, earlier, settings)
+        return outage.led_to
+
+    def _entry(self, order: Order, record: Record) -> Entry:
+        origin, agent, rules = order.origin, self.agent(record.user_agent), self._rules(record)
+        until = record.checked_at + policy.lifetime(record, order.settings)
+        if record.denial is None:
+            effective = EffectiveRules(origin, agent, RulesState.IN_DATE, rules, None, until)
+        else:
+            denial = Failed(record.denial)
+            effective = EffectiveRules(origin, agent, RulesState.DENIED, None, denial, until)
+        return Entry(record, rules, effective, order.context)
+
+    def _rules(self, record: Record) -> Rules | None:
+        if record.copy is None:
+            return None
+        user_agent = self._config.robots_user_agent or record.user_agent
+        return Rules(record.copy, self._parser.group(record.copy, user_agent))
+
+    def _adopt(self, origin: str, entry: Entry, before: Record | None) -> None:
+        if entry.record.denial is not None:
+            self._report.denied(origin, entry.record.denial)
+            return
+        assert entry.rules is not None
+        earlier = self._rules(before) if before else None
+        if earlier and (change := compare(origin, earlier.group, entry.rules.group)):
+            self._report.changed(change)
+        self._report.adopted(origin, entry.effective.agent, entry.rules.group)
+
+
+def _record(entry: Entry | None) -> Record | None:
+    return entry.record if entry else None

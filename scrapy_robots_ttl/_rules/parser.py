@@ -1,0 +1,79 @@
+"""Scrapy's RobotParser interface, in both directions: ROBOTSTXT_PARSER and robots_parsed."""
+
+from __future__ import annotations
+
+from functools import cache, partial
+from weakref import WeakValueDictionary
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.robotstxt import ProtegoRobotParser, RobotParser
+from scrapy.utils.misc import build_from_crawler, load_object
+from scrapy.utils.python import to_unicode
+
+from .._core.agent import product_token
+from .._core.record import RobotsFile
+from .._core.rules import Group
+
+
+class _ForeignGroup(Group):
+    """Another parser gives the verdict. It cannot say by which rule."""
+
+    def __init__(self, body: bytes, user_agent: str, parser: RobotParser) -> None:
+        super().__init__(body, product_token(user_agent))
+        self.parser = parser
+        self._user_agent = user_agent
+
+    def allows(self, url: str) -> bool:
+        return bool(self.parser.allowed(url, self._user_agent))
+
+    def rule_for(self, url: str) -> None:
+        return None
+
+
+class _OurParser(RobotParser):
+    """What a ``robots_parsed`` handler gets: our reading, for any agent that it asks about."""
+
+    def __init__(self, body: bytes) -> None:
+        self._group = cache(partial(Group, body))
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler, robotstxt_body: bytes) -> _OurParser:
+        return cls(robotstxt_body)
+
+    def allowed(self, url: str | bytes, user_agent: str | bytes) -> bool:
+        return self._group(product_token(to_unicode(user_agent))).allows(to_unicode(url))
+
+    def crawl_delay(self, user_agent: str | bytes) -> float | None:
+        return self._group(product_token(to_unicode(user_agent))).delay or None
+
+
+class Parser:
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._class = load_object(crawler.settings["ROBOTSTXT_PARSER"])
+        self.is_foreign = self._class is not ProtegoRobotParser
+        if self.is_foreign:
+            build_from_crawler(self._class, crawler, b"")  # a missing library shows at start
+        self._alive: WeakValueDictionary[tuple[str, str], Group] = WeakValueDictionary()
+
+    def group(self, copy: RobotsFile, user_agent: str) -> Group:
+        """Origins that serve the same bytes share one group, and so do a copy and its refresh."""
+        key = (copy.sha256, product_token(user_agent))
+        group = self._alive.get(key)
+        if group is None:
+            if self.is_foreign:
+                parser = build_from_crawler(self._class, self._crawler, copy.body)
+                group = _ForeignGroup(copy.body, user_agent, parser)
+            else:
+                group = Group(copy.body, key[1])
+            self._alive[key] = group
+        return group
+
+    async def announce(self, copy: RobotsFile, group: Group, request: Request) -> None:
+        signal = getattr(signals, "robots_parsed", None)  # from Scrapy 2.18
+        if signal is not None:
+            parser = group.parser if isinstance(group, _ForeignGroup) else _OurParser(copy.body)
+            await self._crawler.signals.send_catch_log_async(
+                signal, robotparser=parser, request=request
+            )

@@ -1,0 +1,189 @@
+"""Clocks, timers and waiting, the same under each reactor and without one."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterable
+from concurrent.futures import Future
+from typing import Any, NamedTuple, TypeVar
+
+from scrapy.utils.asyncio import call_later, is_asyncio_available
+from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
+from twisted.internet.defer import CancelledError, Deferred
+from twisted.internet.threads import deferToThread
+from twisted.python.failure import Failure
+
+logger = logging.getLogger("scrapy_robots_ttl")
+T = TypeVar("T")
+Cancel = Callable[[], object]
+
+
+class Event:
+    """Wakes all who wait for it. It carries no result, so each of them must look again."""
+
+    __slots__ = ("listeners",)
+
+    def __init__(self) -> None:
+        self.listeners: dict[Callable[[], None], None] = {}
+
+    def fire(self) -> None:
+        for listener in list(self.listeners):
+            listener()
+
+
+class Wait(NamedTuple):
+    """Until the event fires or the seconds pass."""
+
+    event: Event | None
+    seconds: float = math.inf
+
+
+class Runtime:
+    monotonic = staticmethod(time.monotonic)
+    time = staticmethod(time.time)
+    _call_later = staticmethod(call_later)
+    _as_deferred = staticmethod(deferred_from_coro)
+    _as_awaitable = staticmethod(maybe_deferred_to_future)
+
+    def __init__(self) -> None:
+        #: Ends every wait early, so that each waiter sees that the crawl is closing.
+        self.interrupt = Event()
+        self._timers: set[Any] = set()
+        self._tasks: set[Deferred[Any]] = set()
+        self._is_closed = False
+
+    def later(self, seconds: float, callback: Callable[[], object]) -> Cancel:
+        """A timer that does not outlive the crawl."""
+        if self._is_closed:
+            return lambda: None
+
+        def fire() -> None:
+            self._timers.discard(timer)
+            callback()
+
+        def cancel() -> None:
+            if timer in self._timers:
+                self._timers.remove(timer)
+                timer.cancel()
+
+        timer = self._call_later(max(seconds, 0), fire)
+        self._timers.add(timer)
+        return cancel
+
+    async def wait(self, wait: Wait) -> None:
+        """It ends on a later event-loop iteration, never inside the code that fires the event."""
+        waiter = _Waiter(self, wait)
+        try:
+            await self._as_awaitable(waiter.over)
+        finally:
+            waiter.stop_listening()
+
+    async def result(self, future: Future[T]) -> T:
+        """The result of work in another thread."""
+        if is_asyncio_available():
+            return await asyncio.shield(asyncio.wrap_future(future))
+        result: T = await deferToThread(future.result)
+        return result
+
+    def spawn(self, work: Coroutine[Any, Any, Any], *, until_close: bool = True) -> Deferred[Any]:
+        """Run in the background, logging any error; with *until_close*, cancel it at the close."""
+        task: Deferred[Any] = self._as_deferred(work)
+        if until_close:
+            self._tasks.add(task)
+        return task.addBoth(self._task_ended, task)
+
+    async def finished(self, task: Deferred[Any]) -> None:
+        """Wait for a task from :meth:`spawn`."""
+        done: Deferred[None] = Deferred()
+        task.addBoth(done.callback)
+        await self._as_awaitable(done)
+
+    async def together(self, works: Iterable[Coroutine[Any, Any, Any]]) -> None:
+        for task in [self.spawn(work) for work in works]:
+            await self.finished(task)
+
+    def _task_ended(self, result: object, task: Deferred[Any]) -> None:
+        self._tasks.discard(task)
+        if isinstance(result, Failure) and not result.check(CancelledError, asyncio.CancelledError):
+            logger.error("Error in a background task or signal handler", exc_info=result.value)
+
+    async def close(self) -> None:
+        self.interrupt.fire()
+        for task in list(self._tasks):
+            task.cancel()
+        if self._timers:
+            await self.wait(Wait(None, 0))  # so that the waiters just woken can leave
+        self._is_closed = True
+        while self._timers:
+            self._timers.pop().cancel()
+
+
+class _Waiter:
+    __slots__ = ("_cancel_timer", "_events", "_runtime", "over")
+
+    def __init__(self, runtime: Runtime, wait: Wait) -> None:
+        self.over: Deferred[None] = Deferred()
+        self._runtime = runtime
+        self._events = [runtime.interrupt, wait.event] if wait.event else [runtime.interrupt]
+        for event in self._events:
+            event.listeners[self._woken] = None
+        self._cancel_timer = (
+            runtime.later(wait.seconds, self._end) if wait.seconds < math.inf else None
+        )
+
+    def stop_listening(self) -> None:
+        while self._events:
+            del self._events.pop().listeners[self._woken]
+        if self._cancel_timer is not None:
+            self._cancel_timer()
+            self._cancel_timer = None
+
+    def _woken(self) -> None:
+        self.stop_listening()
+        self._cancel_timer = self._runtime.later(0, self._end)
+
+    def _end(self) -> None:
+        self.stop_listening()
+        if not self.over.called:  # or the waiting task was cancelled a moment ago
+            self.over.callback(None)
+
+
+class Places:
+    """A semaphore, first come first served. A limit of 0 is no limit."""
+
+    def __init__(self, runtime: Runtime, limit: Callable[[], int]) -> None:
+        self._runtime = runtime
+        self._limit = limit
+        self._taken = 0
+        self._line: deque[Event] = deque()
+
+    def take_if_free(self) -> bool:
+        if self._line or 0 < self._limit() <= self._taken:
+            return False
+        self._taken += 1
+        return True
+
+    async def take(self) -> None:
+        if self.take_if_free():
+            return
+        turn = Event()
+        self._line.append(turn)
+        try:
+            while self._line[0] is not turn or 0 < self._limit() <= self._taken:
+                await self._runtime.wait(Wait(turn))
+            self._taken += 1
+        finally:
+            self._line.remove(turn)
+            self._wake_first()
+
+    def give_back(self) -> None:
+        self._taken -= 1
+        self._wake_first()
+
+    def _wake_first(self) -> None:
+        if self._line and not 0 < self._limit() <= self._taken:
+            self._line[0].fire()

@@ -1,0 +1,79 @@
+"""Which of our components, and of Scrapy's, a crawl has enabled."""
+
+from scrapy.settings import BaseSettings
+from scrapy.utils.misc import load_object
+
+from .values import ConfigError, is_set
+
+STOCK = "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware"
+MIDDLEWARE = "scrapy_robots_ttl.RobotsTTLMiddleware"
+EXTENSION = "scrapy_robots_ttl.RobotsTTLExtension"
+QUEUE = "scrapy_robots_ttl.HostPriorityQueue"
+SCHEDULER = "scrapy.core.scheduler.Scheduler"
+ADDON = "scrapy_robots_ttl.Addon"
+
+
+def is_turned_off(settings: BaseSettings) -> bool:
+    return is_set(settings, "ROBOTSTXT_OBEY") and not settings.getbool("ROBOTSTXT_OBEY")
+
+
+def names(component: object, path: str) -> bool:
+    """Whether *component*, a class or its path, is the class at *path* or a subclass."""
+    try:
+        loaded = load_object(component)  # type: ignore[arg-type]
+    except (ImportError, NameError, TypeError, ValueError):
+        return False  # Scrapy reports it, if it is enabled
+    return isinstance(loaded, type) and issubclass(loaded, load_object(path))
+
+
+def is_enabled(settings: BaseSettings, setting: str, path: str) -> bool:
+    return any(
+        position is not None and names(component, path)
+        for component, position in settings.getdict(setting).items()
+    )
+
+
+def kept_default_queue(settings: BaseSettings) -> bool:
+    is_default = load_object(settings["SCHEDULER"]) is load_object(SCHEDULER)
+    return is_default and not is_set(settings, "SCHEDULER_PRIORITY_QUEUE")
+
+
+def has_middleware(settings: BaseSettings) -> bool:
+    """By the settings, before or after the add-ons have had their say."""
+    if is_turned_off(settings):
+        return False
+    listed = [
+        position
+        for component, position in settings.getdict("DOWNLOADER_MIDDLEWARES").items()
+        if names(component, MIDDLEWARE)
+    ]
+    if listed:
+        return any(position is not None for position in listed)
+    return is_enabled(settings, "ADDONS", ADDON)
+
+
+def without_middleware(what: str, settings: BaseSettings) -> ConfigError:
+    if is_turned_off(settings):
+        return ConfigError(f"{what} needs the middleware, which ROBOTSTXT_OBEY = False turns off.")
+    return ConfigError(
+        f"{what} needs the middleware. Set ADDONS = {{{ADDON!r}: 100}}, or add "
+        f"{MIDDLEWARE!r}: 950 to DOWNLOADER_MIDDLEWARES."
+    )
+
+
+def refuse_stock(settings: BaseSettings) -> None:
+    if not settings.getbool("ROBOTSTXT_OBEY"):
+        return  # it switches itself off
+    middlewares = {
+        **settings.getdict("DOWNLOADER_MIDDLEWARES_BASE"),
+        **settings.getdict("DOWNLOADER_MIDDLEWARES"),
+    }
+    merges_keys = hasattr(settings, "get_component_priority_dict_with_base")  # Scrapy 2.14 does not
+    if merges_keys and load_object(STOCK) in middlewares:
+        middlewares.pop(STOCK, None)
+    for component, position in middlewares.items():
+        if position is not None and names(component, STOCK):
+            raise ConfigError(
+                "Scrapy's own robots.txt middleware is still active, and would go on refusing by "
+                f"its first copy. Set {component!r}: None in DOWNLOADER_MIDDLEWARES."
+            )

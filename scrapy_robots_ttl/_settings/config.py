@@ -1,0 +1,202 @@
+"""The settings, read and checked once, as one frozen object."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any
+
+from scrapy.http import Headers
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
+from scrapy.utils.python import to_unicode, without_none_values
+
+from .._core.origin import host_of, origin_of
+from .._core.policy import FailurePolicy, HostSettings
+from .._core.surfaces import Registry
+from .._core.text import shown
+from . import components, strict, values
+from .values import CloseOn, ConfigError
+
+PREFIX = "ROBOTS_TTL_"
+_MIB = 1024 * 1024
+_seconds = values.number(0, "seconds")
+_bytes = values.number(1, "bytes")
+
+#: Each setting's default and reader, by its name less the prefix.
+SETTINGS: dict[str, tuple[object, Callable[[Any], Any]]] = {
+    "SECONDS": (3600, values.number(0.05, "seconds")),
+    "FAILURE_POLICY": (FailurePolicy.RFC9309, values.policy),
+    "MAX_STALE": (30 * 86400, _seconds),
+    "HOLD": (60, _seconds),
+    "TIMEOUT": (15, values.number(0.01, "seconds")),
+    "CONCURRENT_FETCHES": (None, values.optional(values.number(1, "fetches"))),
+    "MAX_BYTES": (2 * _MIB, _bytes),
+    "CRAWL_DELAY": (True, values.flag),
+    "MIN_DELAY": (0, _seconds),
+    "MAX_DELAY": (300, _seconds),
+    "HOSTS": ({}, values.mapping),
+    "SURFACES": ([], values.from_json),
+    "DECLARED_ONLY": (False, values.flag),
+    "CLOSE_ON": ([], values.close_on),
+    "STRICT": (False, values.flag),
+    "STORE": (None, lambda value: None if value in ("", "None", "memory") else value),
+    "CACHE_BYTES": (64 * _MIB, _bytes),
+    "AUDIT_LOG": (None, values.path),
+}
+_HOST_KEYS = ("seconds", "failure_policy", "min_delay")
+
+
+@dataclass(frozen=True)
+class Config:
+    defaults: HostSettings
+    #: By pattern: ``example.com``, ``*.example.com`` or ``*``.
+    hosts: Mapping[str, HostSettings]
+    timeout: float
+    concurrent_fetches: int
+    max_bytes: int
+    crawl_delay: bool
+    max_delay: float
+    surfaces: Registry
+    declared_only: bool
+    close_on: frozenset[CloseOn]
+    strict: bool
+    store: object
+    cache_bytes: int
+    audit_log: str | None
+    #: ROBOTSTXT_USER_AGENT
+    robots_user_agent: str | None
+
+    def for_host(self, host: str) -> HostSettings:
+        if self.hosts:
+            for pattern in _patterns(host):
+                if pattern in self.hosts:
+                    return self.hosts[pattern]
+        return self.defaults
+
+
+def read_config(settings: BaseSettings, spider: object) -> Config:
+    _refuse_unknown_names(settings)
+    got = {name: read_setting(settings, name) for name in SETTINGS}
+    hosts = _read_hosts(got["HOSTS"])
+    strict.refuse_loosening(settings, spider, got, hosts)
+    if got["STRICT"]:
+        got = strict.tightened(got)
+    defaults = HostSettings(
+        got["SECONDS"], got["FAILURE_POLICY"], got["MIN_DELAY"], got["MAX_STALE"], got["HOLD"]
+    )
+    surfaces = read_surfaces(settings, spider)
+    if got["DECLARED_ONLY"] and not surfaces:
+        raise ConfigError(
+            f"{PREFIX}DECLARED_ONLY is set and no surface is declared, so every URL would be "
+            f"refused. Declare them in {PREFIX}SURFACES or in the spider's robots_surfaces."
+        )
+    return Config(
+        defaults=defaults,
+        hosts={pattern: _inherited(pattern, hosts, defaults) for pattern in hosts},
+        timeout=min(got["TIMEOUT"], settings.getfloat("DOWNLOAD_TIMEOUT") or got["TIMEOUT"]),
+        concurrent_fetches=int(
+            got["CONCURRENT_FETCHES"] or max(100, settings.getint("CONCURRENT_REQUESTS"))
+        ),
+        max_bytes=int(got["MAX_BYTES"]),
+        crawl_delay=got["CRAWL_DELAY"],
+        max_delay=got["MAX_DELAY"],
+        surfaces=surfaces,
+        declared_only=got["DECLARED_ONLY"],
+        close_on=got["CLOSE_ON"],
+        strict=got["STRICT"],
+        store=got["STORE"],
+        cache_bytes=int(got["CACHE_BYTES"]),
+        audit_log=got["AUDIT_LOG"],
+        robots_user_agent=to_unicode(settings["ROBOTSTXT_USER_AGENT"] or "") or None,
+    )
+
+
+def read_setting(settings: BaseSettings, name: str) -> Any:
+    default, reader = SETTINGS[name]
+    return values.read(PREFIX + name, settings.get(PREFIX + name, default), reader)
+
+
+def read_surfaces(settings: BaseSettings, spider: object) -> Registry:
+    in_settings = read_setting(settings, "SURFACES")
+    on_spider = getattr(spider, "robots_surfaces", None)
+    on_spider = values.read("robots_surfaces", on_spider, values.from_json)
+    try:
+        return Registry(in_settings, on_spider)
+    except ValueError as error:
+        raise ConfigError(f"{PREFIX}SURFACES or robots_surfaces: {error}.") from None
+
+
+def default_user_agent(settings: BaseSettings, spider: object) -> str:
+    """The User-Agent that Scrapy's own middlewares give a request that has none."""
+    headers = Headers(without_none_values(settings.getdict("DEFAULT_REQUEST_HEADERS")))
+    own = getattr(spider, "user_agent", settings["USER_AGENT"])
+    return to_unicode(headers.get("User-Agent") or own or "", errors="replace")
+
+
+def unused_settings(settings: BaseSettings) -> str | None:
+    """For a project that sets our settings and has not turned us on, words to say so."""
+    if components.is_turned_off(settings) or components.has_middleware(settings):
+        return None
+    for name in (PREFIX + name for name in SETTINGS):
+        if name in settings and settings.getpriority(name) != SETTINGS_PRIORITIES["cmdline"]:
+            return (
+                f"{name} is set, but has no effect on a crawl without the middleware. Set ADDONS = "
+                f"{{{components.ADDON!r}: 100}}, and see that no later line sets ADDONS again."
+            )
+    return None
+
+
+def _refuse_unknown_names(settings: BaseSettings) -> None:
+    if "ROBOTS_TTL" in settings:
+        raise ConfigError(f"ROBOTS_TTL is not a setting. Did you mean {PREFIX}SECONDS?")
+    for name in settings:
+        if not str(name).upper().startswith(PREFIX) or name.removeprefix(PREFIX) in SETTINGS:
+            continue
+        close = get_close_matches(name[len(PREFIX) :].upper(), SETTINGS, n=1)
+        fix = (
+            f"Did you mean {PREFIX}{close[0]}?"
+            if close
+            else f"The names after {PREFIX} are {', '.join(SETTINGS)}."
+        )
+        raise ConfigError(f"{shown(name)} is not a setting. {fix}")
+
+
+def _read_hosts(declared: Mapping[Any, Any]) -> dict[str, dict[str, Any]]:
+    hosts: dict[str, dict[str, Any]] = {}
+    for written, overrides in declared.items():
+        where = f"{PREFIX}HOSTS[{shown(repr(written))}]"
+        pattern = values.read(f"A key of {PREFIX}HOSTS", written, _host_pattern)
+        if pattern in hosts:
+            raise ConfigError(f"{where} repeats another key. Merge the two.")
+        hosts[pattern] = {}
+        for key, value in values.read(where, overrides, values.mapping).items():
+            if key not in _HOST_KEYS:
+                raise ConfigError(f"{where} has the key {key!r}; it takes {', '.join(_HOST_KEYS)}.")
+            hosts[pattern][key] = values.read(f"{where}[{key!r}]", value, SETTINGS[key.upper()][1])
+    return hosts
+
+
+def _host_pattern(written: object) -> str:
+    text = str(written).strip()
+    if text == "*":
+        return text
+    name = text.removeprefix("*.")
+    try:
+        if set(name) & set("/*@?#") or ":" in name.rpartition("]")[2]:
+            raise ValueError
+        return text.removesuffix(name) + host_of(origin_of("http://" + name))
+    except ValueError:
+        raise ValueError("like 'example.com' or '*.example.com', with no scheme or port") from None
+
+
+def _patterns(host: str) -> list[str]:
+    """The patterns that cover *host*, the most specific first."""
+    labels = host.split(".")
+    return [host, *("*." + ".".join(labels[i:]) for i in range(1, len(labels))), "*"]
+
+
+def _inherited(
+    pattern: str, hosts: Mapping[str, dict[str, Any]], defaults: HostSettings
+) -> HostSettings:
+    for wider in reversed(_patterns(pattern)):
+        defaults = replace(defaults, **hosts.get(wider, {}))
+    return defaults

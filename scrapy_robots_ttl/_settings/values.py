@@ -1,0 +1,102 @@
+"""Readers for setting values, each of which may come as text from ``-s`` or Scrapyd."""
+
+import json
+import math
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from scrapy.settings import BaseSettings
+
+from .._core.policy import FailurePolicy
+from .._core.text import Word, shown
+
+T = TypeVar("T")
+_LARGEST = 1e12
+
+
+class ConfigError(ValueError):
+    """The crawl cannot start as it is set up. The message gives the fix."""
+
+
+class CloseOn(Word):
+    DRIFT = "drift"
+    UNAVAILABLE = "unavailable"
+    DISALLOWED = "disallowed"
+    BLOCKED = "blocked"
+
+
+def read(name: str, value: object, reader: Callable[[Any], T]) -> T:
+    """A reader raises ValueError with the words for what it takes."""
+    try:
+        return reader(value)
+    except ValueError as error:
+        raise ConfigError(f"{name} must be {error}, not {shown(repr(value))}.") from None
+
+
+def number(least: float, unit: str) -> Callable[[Any], float]:
+    def reader(value: Any) -> float:
+        try:
+            result = math.nan if isinstance(value, bool) else float(value)
+        except (TypeError, ValueError, OverflowError):
+            result = math.nan
+        if not least <= result <= _LARGEST:
+            raise ValueError(f"a number of {unit}, from {least:g} to {_LARGEST:g}")
+        return result
+
+    return reader
+
+
+def optional(reader: Callable[[Any], T]) -> Callable[[Any], T | None]:
+    return lambda value: None if value in (None, "", "None") else reader(value)
+
+
+def flag(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "1", "false", "0"):
+        raise ValueError("True or False")
+    return word in ("true", "1")
+
+
+def policy(value: object) -> FailurePolicy:
+    try:
+        return FailurePolicy(str(value).strip().lower())
+    except ValueError:
+        raise ValueError(f"one of {', '.join(FailurePolicy)}") from None
+
+
+def close_on(value: Any) -> frozenset[CloseOn]:
+    try:
+        if isinstance(value, str):
+            value = json.loads(value) if value.lstrip().startswith("[") else value.split(",")
+        words = (str(word).strip().lower() for word in value or ())
+        return frozenset(CloseOn(word) for word in words if word)
+    except (ValueError, TypeError):
+        raise ValueError(f"a list of any of {', '.join(CloseOn)}") from None
+
+
+def from_json(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(value) if value.strip() else None
+    except ValueError as error:
+        raise ValueError(f"JSON when it is text ({error})") from None
+
+
+def mapping(value: object) -> Mapping[Any, Any]:
+    value = from_json(value)
+    if not isinstance(value, Mapping | None):
+        raise ValueError("a dict")
+    return value or {}
+
+
+def path(value: object) -> str | None:
+    if not isinstance(value, str | os.PathLike | None):
+        raise ValueError("a path")
+    return None if value is None or str(value) in ("", "None") else str(value)
+
+
+def is_set(settings: BaseSettings, name: str) -> bool:
+    """Whether someone chose the value, as opposed to Scrapy's default standing."""
+    return bool(settings.getpriority(name))

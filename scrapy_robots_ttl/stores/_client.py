@@ -1,0 +1,213 @@
+"""The crawl's way to its store: off the reactor, and through the store's outages."""
+
+import re
+import secrets
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from scrapy.crawler import Crawler
+from scrapy.utils.misc import build_from_crawler, load_object
+
+from .._core.record import Record, key_of, pack, unpack
+from .._core.text import shown
+from .._scrapy.runtime import Runtime
+from .._settings.values import ConfigError
+from . import Store
+
+T = TypeVar("T")
+
+#: How long a lease outlives its holder. A living holder renews it.
+LEASE_SECONDS = 5.0
+_RENEW_SECONDS = 1.0
+#: How long a store that failed is left alone.
+_REST_SECONDS = 2.0
+_FORMS = "sqlite:///relative/path, sqlite:////absolute/path, redis://..., rediss://... or a class"
+
+
+def open_store(setting: object, crawler: Crawler) -> Store:
+    try:
+        return _open(setting, crawler)
+    except Exception as error:
+        raise ConfigError(
+            f"ROBOTS_TTL_STORE {address(setting)} cannot be used: {shown(error).rstrip('.')}."
+        ) from None
+
+
+def address(setting: object) -> str:
+    """The setting without its password, which can stand before the host or in the query."""
+    text = str(setting)
+    if not text.startswith("sqlite:"):
+        text = re.sub(r"(?s)[?&]\w+=.*", "", text)
+        text = re.sub(r"(?s)^(\w+://)?.*@", r"\1", text)
+    return shown(text)
+
+
+def _open(setting: object, crawler: Crawler) -> Store:
+    if isinstance(setting, str) and setting.startswith("sqlite:///"):
+        from ._sqlite import SqliteStore
+
+        path = Path(setting.removeprefix("sqlite:///")).expanduser().absolute()
+        if path.is_dir() or not path.parent.is_dir():
+            raise ValueError("it must name a file in a directory that exists")
+        return SqliteStore(str(path))
+    if isinstance(setting, str) and setting.startswith(("redis://", "rediss://")):
+        try:
+            from ._redis import RedisStore
+        except ImportError:
+            raise ValueError(
+                "it needs the redis package, from the extra [redis] or from `pip install redis`"
+            ) from None
+        return RedisStore(setting)
+    if isinstance(setting, str) and "." in setting and not set(setting) & set("/:@"):
+        try:
+            setting = load_object(setting)
+        except (ImportError, NameError) as error:
+            raise ValueError(f"{error}; it must be {_FORMS}") from None
+    if not isinstance(setting, type):
+        raise ValueError(f"it must be {_FORMS}")
+    store: object = build_from_crawler(setting, crawler)
+    if not isinstance(store, Store):
+        raise ValueError("the class lacks methods of scrapy_robots_ttl.stores.Store")
+    return store
+
+
+class StoreListener(Protocol):
+    def store_failed(self, address: str, error: Exception, *, is_news: bool) -> None: ...
+    def store_is_back(self, address: str) -> None: ...
+
+
+class StoreClient:
+    """A store that only this crawler uses. It never blocks, and needs no leases."""
+
+    is_shared = False
+
+    def __init__(self, store: Store, runtime: Runtime) -> None:
+        self._store = store
+        self._runtime = runtime
+
+    async def _call(self, work: Callable[[], T], fallback: T) -> T:
+        return work()
+
+    async def get(self, origin: str, user_agent: str) -> Record | None:
+        def work() -> Record | None:
+            now = self._runtime.time()
+            found = self._store.get(key_of(origin, user_agent))
+            return unpack(found[0], now - found[1]) if found else None
+
+        return await self._call(work, None)
+
+    async def put(self, origin: str, record: Record, keep: float) -> None:
+        def work() -> None:
+            data = pack(record)
+            age = max(self._runtime.time() - record.checked_at, 0)
+            self._store.put(key_of(origin, record.user_agent), data, age, keep)
+
+        await self._call(work, None)
+
+    async def acquire(self, name: str, margin: float = 0.0) -> float:
+        """0 when the lease is ours until :meth:`release`; else how long it stays taken.
+
+        If this process dies, the lease lasts *margin* longer than usual.
+        """
+        return 0.0
+
+    def release(self, name: str, after: float = 0.0) -> None:
+        pass
+
+    async def close(self) -> None:
+        self._store.close()
+
+
+class SharedStoreClient(StoreClient):
+    """A store that others use too. While it fails, records miss and every lease is granted."""
+
+    is_shared = True
+
+    def __init__(self, store: Store, runtime: Runtime, report: StoreListener, name: str) -> None:
+        super().__init__(store, runtime)
+        self._report = report
+        self._name = name
+        self._holder = secrets.token_hex(8)
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="robots-ttl-store")
+        self._closing = threading.Event()
+        self._is_down = False
+        # These belong to the store's thread.
+        self._held: dict[str, float] = {}
+        self._rest_until = 0.0
+        # A thread and not a timer, so that a stalled reactor does not lose its leases.
+        threading.Thread(target=self._keep_renewing, name="robots-ttl-leases", daemon=True).start()
+
+    def _attempt(self, work: Callable[[], T]) -> tuple[T] | Exception | None:
+        """The result, the error, or None if the store is being left alone."""
+        if self._runtime.monotonic() < self._rest_until:
+            return None
+        try:
+            return (work(),)
+        except Exception as error:
+            self._rest_until = self._runtime.monotonic() + _REST_SECONDS
+            return error
+
+    async def _call(self, work: Callable[[], T], fallback: T) -> T:
+        if self._closing.is_set():
+            return fallback
+        result = await self._runtime.result(self._thread.submit(self._attempt, work))
+        self._note(result)
+        return result[0] if isinstance(result, tuple) else fallback
+
+    def _note(self, result: object) -> None:
+        if isinstance(result, Exception):
+            self._report.store_failed(self._name, result, is_news=not self._is_down)
+            self._is_down = True
+        elif result is not None and self._is_down:
+            self._report.store_is_back(self._name)
+            self._is_down = False
+
+    async def acquire(self, name: str, margin: float = 0.0) -> float:
+        def work() -> float:
+            wait = self._store.acquire(name, self._holder, LEASE_SECONDS + margin)
+            if not wait:
+                self._held[name] = LEASE_SECONDS + margin
+            return wait
+
+        return await self._call(work, 0.0)
+
+    def release(self, name: str, after: float = 0.0) -> None:
+        ended = self._runtime.monotonic()
+
+        def work() -> object:
+            if self._held.pop(name, None) is None:
+                return None
+            left = max(after - (self._runtime.monotonic() - ended), 0)
+            return self._attempt(partial(self._store.release, name, self._holder, left))
+
+        async def note() -> None:
+            self._note(await self._runtime.result(done))
+
+        if not self._closing.is_set():
+            done = self._thread.submit(work)
+            self._runtime.spawn(note(), until_close=False)
+
+    def _keep_renewing(self) -> None:
+        while not self._closing.wait(_RENEW_SECONDS):
+            try:
+                self._thread.submit(self._renew).result()
+            except RuntimeError:  # the thread was shut down just now
+                return
+
+    def _renew(self) -> None:
+        # A failure is left for the next call to find, on the reactor, where it is reported.
+        if self._runtime.monotonic() >= self._rest_until:
+            with suppress(Exception):
+                for name, seconds in self._held.items():
+                    self._store.acquire(name, self._holder, seconds)
+
+    async def close(self) -> None:
+        self._closing.set()
+        done = self._thread.submit(self._store.close)
+        self._thread.shutdown(wait=False)
+        await self._runtime.result(done)

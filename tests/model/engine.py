@@ -1,0 +1,108 @@
+"""An engine and a downloader on a virtual clock, with the shape that our hooks attach to."""
+
+from types import SimpleNamespace
+
+from scrapy.http import Response
+from twisted.internet.defer import Deferred
+from twisted.internet.task import Clock
+
+from scrapy_robots_ttl._scrapy.runtime import Runtime
+
+
+class VirtualRuntime(Runtime):
+    def __init__(self):
+        super().__init__()
+        self.clock = Clock()
+        self.clock.advance(1000)
+        self.time = self.monotonic = self.clock.seconds
+        self._call_later = self.clock.callLater
+        self._as_deferred = Deferred.fromCoroutine
+        self._as_awaitable = lambda deferred: deferred
+
+
+class Downloader:
+    """A request's meta says what happens to it after our middleware."""
+
+    def __init__(self, total_concurrency, on_the_wire):
+        self.total_concurrency = total_concurrency
+        self.handlers = SimpleNamespace(download_request_async=on_the_wire)
+        self.middleware = SimpleNamespace(middlewares=[])
+        self.active, self.in_slot = set(), []
+
+    def needs_backout(self):
+        return len(self.active) >= self.total_concurrency
+
+    def fetch(self, request):
+        self.active.add(request)
+        return Deferred.fromCoroutine(self._through_middlewares(request))
+
+    async def _through_middlewares(self, request):
+        try:
+            for middleware in self.middleware.middlewares:
+                if result := await middleware.process_request(request):
+                    return result
+            return await self._enqueue_request(request)
+        finally:
+            self.active.remove(request)
+
+    async def _enqueue_request(self, request):
+        done = Deferred()
+
+        def start():
+            download = self.handlers.download_request_async(request)
+            Deferred.fromCoroutine(download).chainDeferred(done)
+
+        self.in_slot.append(start) if request.meta["by_slot"] else start()
+        return await done
+
+
+class LaterMiddleware:
+    async def process_request(self, request):
+        request.headers["User-Agent"] = request.meta.get("becomes") or request.headers["User-Agent"]
+        return Response(request.url, flags=["cached"]) if request.meta.get("answered") else None
+
+
+class Engine:
+    """Like Scrapy's, it asks the scheduler only when something has told it to."""
+
+    running = True
+
+    def __init__(self, downloader, clock, ended):
+        self.downloader, self._clock, self._ended = downloader, clock, ended
+        self.queue, self.paused, self.is_closing, self.is_called = None, False, False, False
+        self._slot = SimpleNamespace(
+            scheduler=SimpleNamespace(next_request=lambda: self.queue.pop()),
+            nextcall=SimpleNamespace(schedule=self.schedule),
+        )
+        self.downloading = {}
+
+    def pause(self):
+        self.paused = True
+
+    async def close_spider_async(self, reason):
+        self.is_closing = True
+
+    def schedule(self):
+        if not self.is_called:
+            self.is_called = True
+            self._clock.callLater(0, self._start_scheduled_requests)
+
+    def _start_scheduled_requests(self):
+        self.is_called = False
+        while not (self.paused or self.is_closing or self.downloader.needs_backout()):
+            if (request := self._slot.scheduler.next_request()) is None:
+                return
+            self.download(request)
+
+    def crawl(self, request):
+        self.queue.push(request)
+        self.schedule()
+
+    def download(self, request):
+        def ended(result):
+            del self.downloading[request]
+            self.schedule()
+            self._ended(result, request)
+
+        self.downloading[request] = self.downloader.fetch(request)
+        self.downloading[request].addBoth(ended)

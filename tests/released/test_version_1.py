@@ -1,0 +1,60 @@
+"""What release 2cf9737 stored opens whole. write.py says how the files were made."""
+
+import base64
+import json
+import shutil
+
+import pytest
+import redis
+
+from tests.released.write import FOLDER, FOR_EVER, URLS, via
+from tests.support.crawling import crawl
+from tests.support.site import RULES
+
+#: The run that wrote the files fetched the open host's pages, and one of the slow host's.
+LEFT = URLS[5:]
+
+
+@pytest.fixture
+def files(tmp_path):
+    return shutil.copytree(FOLDER, tmp_path / "files")
+
+
+def restore(server):
+    with redis.Redis.from_url(server.url) as client:
+        for name, *arguments in json.loads((FOLDER / "redis.json").read_text()):
+            client.execute_command(name, *map(base64.b64decode, arguments))
+
+
+def through(proxy, setup):
+    routed = via(proxy)
+    routed["DOWNLOADER_MIDDLEWARES"] |= setup.get("DOWNLOADER_MIDDLEWARES", {})
+    return setup | routed
+
+
+async def test_the_job_directory_resumes_with_each_request_once_and_as_it_was(site, setup, files):
+    run = await crawl([], through(site, setup), JOBDIR=str(files / "job"))
+    assert sorted(hit.target for hit in site.page_hits) == sorted(LEFT)
+    for response in run.responses:
+        assert (response.meta["mine"], response.request.dont_filter) == (response.url, False)
+        assert not any("robots" in key for key in response.meta)
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "redis"])
+async def test_a_store_s_records_are_used_with_no_fetch(request, site, files, kind):
+    url = f"sqlite:///{files}/store.sqlite3"
+    if kind == "redis":
+        server = request.getfixturevalue("redis_server")
+        restore(server)
+        url = server.url
+    site.robots = RULES + "Disallow: /\n"
+    urls = ["http://open.example/new", "http://open.example/private"]
+    settings = {"ADDONS": {"scrapy_robots_ttl.Addon": 100}, **FOR_EVER}
+    run = await crawl(urls, through(site, settings), store=url)
+    assert [hit.target for hit in site.hits] == urls[:1]
+    assert run.errors[0].decision.rule.text == "Disallow: /private"
+
+
+def test_the_audit_log_verifies(project):
+    done = project.run("robots", "verify", FOLDER / "audit.jsonl")
+    assert (done.returncode, done.stdout) == (0, "Decisions: 6. Files: 2. Findings: 0.\n")
