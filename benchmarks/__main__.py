@@ -4,7 +4,7 @@ import sys
 
 import scrapy
 
-from . import broad, check, loopback, memory, pace, parse
+from . import broad, check, jobdir, loopback, memory, pace, parse
 
 BENCHMARKS = {
     "parse": parse.run,
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "neighbours": pace.neighbours,
     "gaps": pace.gaps,
     "fleet": pace.fleet,
+    "files": jobdir.files,
     "memory": memory.run,
 }
 

@@ -132,6 +132,11 @@ def _pin():
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 
+def resident_mib():
+    """It reads /proc, so it needs Linux."""
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
 def report(what, value, target=""):
     print(f"  {what:<62} {value}" + (f"   [{target}]" if target else ""), flush=True)
 

@@ -1,9 +1,7 @@
 """Memory after many origins, each with a distinct file. It reads /proc, so it needs Linux."""
 
 import asyncio
-import os
 from contextlib import suppress
-from pathlib import Path
 
 import scrapy
 from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
@@ -19,15 +17,12 @@ from .harness import (
     at_most,
     crawl,
     report,
+    resident_mib,
     robots_files,
     together,
 )
 
 STEP = 50_000
-
-
-def resident_mib():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
 class Visitor(scrapy.Spider):

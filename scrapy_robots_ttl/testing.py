@@ -9,6 +9,7 @@ from scrapy.utils.project import get_project_settings
 
 from ._core.agent import product_token
 from ._core.drift import drifts
+from ._core.lines import is_text
 from ._core.rules import Group
 from ._core.surfaces import Registry, Surface
 from ._settings.config import default_user_agent, read_surfaces
@@ -43,7 +44,10 @@ def assert_surfaces_agree(
     if agent is None:
         agent = settings["ROBOTSTXT_USER_AGENT"] or default_user_agent(settings, spider)
     token = product_token(agent)
-    found = drifts(surfaces, "", Group(Path(robots_file).read_bytes(), token))
+    body = Path(robots_file).read_bytes()
+    if not is_text(body):
+        raise AssertionError(f"{robots_file} is not text. Is it still compressed?")
+    found = drifts(surfaces, "", Group(body, token))
     if found:
         lines = "".join(f"\n  {drift}" for drift in found)
         raise AssertionError(f"{robots_file} disagrees, for agent '{token}':{lines}")

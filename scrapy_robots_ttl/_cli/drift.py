@@ -7,6 +7,7 @@ from scrapy.exceptions import UsageError
 from .._core.change import RulesChange
 from .._core.text import shown
 from .._reporting.audit import rule_fields
+from .._settings.components import has_middleware
 from . import comparison, output, targets
 from .comparison import Compared
 from .exits import Exit
@@ -30,7 +31,14 @@ class _Result:
 
 def run(call: Call) -> Exit:
     names = [call.opts.spider] if call.opts.spider else sorted(call.process.spider_loader.list())
-    subjects = [s for s in map(call.subject, names or [None]) if s.config.surfaces]
+    everyone = list(map(call.subject, names or [None]))
+    uncovered = [s for s in everyone if s.name and not has_middleware(s.settings)]
+    for subject in everyone:
+        if subject.unused:
+            output.note(
+                f"spider {subject.name!r}: {subject.unused}" if subject.name else subject.unused
+            )
+    subjects = [s for s in everyone if s.config.surfaces]
     if not subjects:
         raise UsageError("no surfaces are declared, in ROBOTS_TTL_SURFACES or robots_surfaces")
     given = targets.origins(call.args)
@@ -41,17 +49,23 @@ def run(call: Call) -> Exit:
 
     results = [result for question in questions for result in _results(question, given)]
     if call.as_json:
-        output.document(results=[_fields(result) for result in results])
+        output.document(
+            results=[_fields(result) for result in results], not_covered=[s.name for s in uncovered]
+        )
     else:
         for result in results:
             _print(result)
+        if uncovered:
+            listed = ", ".join(str(subject.name) for subject in uncovered)
+            output.say(f"Not covered, since they crawl without the middleware: {listed}.")
         drifting = sum(bool(row.drift) for result in results for row in result.rows)
         unchecked = sum(result.trouble is not None for result in results)
         output.say(
             f"Surfaces compared: {sum(len(result.rows) for result in results)}. "
             f"Drifted: {drifting}." + (f" Sites not read: {unchecked}." if unchecked else "")
         )
-    return max(result.exit_code for result in results)
+    least = Exit.USAGE if any(s.is_strict_in_vain for s in uncovered) else Exit.FINE
+    return max(least, *(result.exit_code for result in results))
 
 
 def _origins(call: Call, subject: Subject, given: list[str]) -> list[str]:

@@ -56,6 +56,15 @@ class Subject:
     config: Config
 
     @property
+    def unused(self) -> str | None:
+        return unused_settings(self.settings, in_code_only=True)
+
+    @property
+    def is_strict_in_vain(self) -> bool:
+        """Not for the project alone, whose spiders may each enable the middleware."""
+        return self.name is not None and self.config.strict and self.unused is not None
+
+    @property
     def origins(self) -> list[str]:
         return list(dict.fromkeys([*self.config.surfaces.origins, *start_origins(self.spider)]))
 
@@ -124,9 +133,11 @@ class Call:
 
     def ask(self, questions: Sequence[Question], *, afresh: bool = False) -> None:
         mode = Mode(self.opts.no_robots, True, afresh, self._saved_file(questions))
-        for problem in {unused_settings(question.subject.settings) for question in questions}:
-            if problem is not None:
-                note(problem)
+        for subject in (question.subject for question in questions if not afresh):
+            if subject.is_strict_in_vain:
+                raise UsageError(f"spider {subject.name!r}: {subject.unused}")
+            if subject.unused:
+                note(subject.unused)
         for question in questions:
             if question.subject.config.store is not None and mode.saved_file is None:
                 # Here, because inside the crawl the same error would come with a traceback.

@@ -3,17 +3,17 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from scrapy import Request, Spider, signals
+from scrapy import Request, signals
 from scrapy.commands import ScrapyCommand
 from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
 
+from .._components import guard
 from .._components.shutdown import AUDIT_FAILED, UNJUDGED
 from .._core.text import shown
 from .._rules.fetch import FETCH_KEY
 from .._scrapy.engine import on_first_crawler
 from .._settings import components
-from .._settings.config import unused_settings
 from .._settings.mode import MODES, Mode
 from .exits import Exit
 
@@ -48,6 +48,7 @@ class Launcher(ScrapyCommand):
     def run(self, args: list[str], opts: Namespace) -> None:
         process = self.crawler_process
         assert process is not None
+        guard.install(process.settings)
         on_first_crawler(process, lambda crawler: self._prepare(crawler, opts.no_robots))
         try:
             if unknown := [arg for arg in args if arg.startswith("-")]:
@@ -67,16 +68,13 @@ class Launcher(ScrapyCommand):
             if not components.has_middleware(crawler.settings):
                 raise _Mistake(
                     "--no-robots has nothing to override: RobotsTTLMiddleware is not enabled for "
-                    f"this spider. Set ADDONS = {{{components.ADDON!r}: 100}}, and leave "
-                    "ROBOTSTXT_OBEY on."
+                    f"this spider. {components.how_to_enable(crawler.settings)}"
                 )
             MODES[crawler] = Mode(override=True)
             warn_of_override()
 
-    def _spider_opened(self, spider: Spider) -> None:
+    def _spider_opened(self) -> None:
         self._has_started = True
-        if problem := unused_settings(spider.settings):
-            print(f"WARNING: {problem}", file=sys.stderr)
 
     def _response_received(self, request: Request) -> None:
         self._got_a_page = self._got_a_page or FETCH_KEY not in request.meta

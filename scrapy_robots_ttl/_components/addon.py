@@ -4,9 +4,15 @@ from scrapy.settings import BaseSettings, Settings
 from scrapy.utils.misc import load_object
 
 from .._settings.components import EXTENSION, MIDDLEWARE, STOCK, is_turned_off, names
+from . import guard
 
 
 class Addon:
+    @classmethod
+    def update_pre_crawler_settings(cls, settings: BaseSettings) -> None:
+        # This runs for the project even where a spider's own ADDONS then drops the add-on.
+        guard.install(settings)
+
     def update_settings(self, settings: Settings) -> None:
         middlewares = settings.getdict("DOWNLOADER_MIDDLEWARES")
         # Scrapy 2.14 keeps a stock entry keyed by class in spite of a None keyed by path.

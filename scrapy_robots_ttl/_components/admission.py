@@ -10,6 +10,7 @@
 
 import logging
 from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
@@ -28,9 +29,10 @@ from .._rules.cache import Pending, Refresh, RulesCache
 from .._rules.context import UserAgents, user_agent_of
 from .._rules.fetch import FETCH_KEY, Fetcher, as_text
 from .._scrapy.engine import Download, Engine, incompatible
-from .._scrapy.runtime import Event, Places, Runtime, Wait
+from .._scrapy.runtime import Places, Runtime, Wait
 from .._settings.config import Config
 from .._settings.values import CloseOn
+from .opening import Opening
 from .shutdown import UNJUDGED, Closer, Shutdown
 from .state import RequestState, Stage
 
@@ -58,21 +60,16 @@ class Admission:
     places: Places
     ledger: Ledger
     report: Reporter
-    #: While the extension makes its first check of the declared origins, pages wait for this.
-    opening: Event | None = None
+    opening: Opening
     _states: dict[Request, RequestState] = field(default_factory=dict)
     _fetches: set[Request] = field(default_factory=set)
+    #: Whether a middleware other than Scrapy's own runs before ours.
+    others_precede: bool = False
     _was_crowded: bool = False
 
     def uncounted(self) -> int:
         """How many requests in the downloader do not count against CONCURRENT_REQUESTS."""
         return self.waiters.free() + len(self._fetches)
-
-    def end_opening(self) -> None:
-        if (opening := self.opening) is not None:
-            self.opening = None
-            opening.fire()
-            self.engine.wake()
 
     def entered(self, request: Request, from_scheduler: bool) -> Request:
         if not from_scheduler and FETCH_KEY in request.meta and self.fetcher.is_ours(request):
@@ -113,8 +110,9 @@ class Admission:
         state.stage = Stage.CHECKING
         state.request.meta.pop(META_KEY, None)  # it may be inherited from another request
         while self.closer.shutdown is not Shutdown.HALTED:
-            if self.opening is not None:
-                found: Judgement | Pending = Pending(Wait(self.opening), None)
+            found: Judgement | Pending
+            if self.opening.is_under_way:
+                found = Pending(Wait(self.opening.meet(state.origin, state.request)), None)
             else:
                 found = self._judge(state, state.was_recalled, awaited)
 
@@ -249,10 +247,11 @@ class Admission:
         return found.refresh
 
     def _may_leave(self, state: RequestState, awaited: Refresh | None) -> bool:
-        """The last judgement: by the User-Agent that goes out, and the rules in force now."""
+        """The last judgement: by the final User-Agent and login, and the rules in force now."""
         if (
             self.runtime.time() >= state.judgement.effective.good_until
             or (user_agent_of(state.request) or "") != state.user_agent
+            or (b"Authorization" in state.request.headers)
         ):
             if isinstance(self._judge(state, True, awaited), Pending):
                 return False
@@ -269,7 +268,7 @@ class Admission:
 
     def _inspect(self, state: RequestState, response: Response) -> None:
         """Before any middleware: the one that retries can take a 503 out of sight."""
-        headers = response.headers
+        headers, state.answered_as = response.headers, response.url
         if not _CHALLENGE_NAMES.isdisjoint(headers) and is_challenge(as_text(headers)):
             self.report.challenge(state.request, response)
 
@@ -286,6 +285,8 @@ class Admission:
                 self._record(state)
                 is_cached = isinstance(result, Response) and "cached" in result.flags
                 self.pacer.end_turn(state, sent=not is_cached)
+            elif self.others_precede and isinstance(result, Response) and _is_unseen(state, result):
+                self.report.unseen(result)
             self.pacer.depart(state, was_checked=state.stage is not Stage.ENTERED)
         return result
 
@@ -304,6 +305,15 @@ class Admission:
             self.report.log(logging.ERROR, message)
             self.closer.halt(UNJUDGED)
         return IgnoreRequest(message)
+
+
+def _is_unseen(state: RequestState, result: Response) -> bool:
+    """Whether an earlier middleware got the page itself, or through a service that it named."""
+    if "cached" in result.flags:
+        return False
+    if state.answered_as is None:
+        return state.stage is Stage.ENTERED
+    return urlsplit(result.url).netloc != urlsplit(state.answered_as).netloc
 
 
 def _mark(state: RequestState) -> None:

@@ -10,7 +10,8 @@ from scrapy.exceptions import DontCloseSpider, NotConfigured
 
 from .._core.origin import origin_of
 from .._core.surfaces import Registry
-from .._scrapy.runtime import Event, Wait
+from .._scrapy.errors import one_line_errors
+from .._scrapy.runtime import Wait
 from .._settings import components
 from .middleware import service_of
 from .service import RobotsService
@@ -19,6 +20,8 @@ from .service import RobotsService
 _MAX_START_ORIGINS = 20
 #: Between two rounds of checks the engine gets a moment to find the spider idle.
 _PAUSE_SECONDS = 0.05
+#: How long the first check waits for a page, to be made under the same User-Agent.
+_FIRST_PAGE_SECONDS = 2.0
 
 
 class RobotsTTLExtension:
@@ -28,7 +31,8 @@ class RobotsTTLExtension:
     def from_crawler(cls, crawler: Crawler) -> RobotsTTLExtension:
         settings = crawler.settings
         if not components.is_enabled(settings, "DOWNLOADER_MIDDLEWARES", components.MIDDLEWARE):
-            raise components.without_middleware("RobotsTTLExtension", settings)
+            with one_line_errors():
+                raise components.without_middleware("RobotsTTLExtension", settings)
         if components.is_turned_off(settings):
             raise NotConfigured
         return cls(crawler)
@@ -44,24 +48,32 @@ class RobotsTTLExtension:
         if origins := watched_origins(service.config.surfaces, spider):
             self._crawler.signals.connect(self._spider_idle, signals.spider_idle)
             # Pages wait in the middleware. Waiting here would keep Ctrl-C from stopping the crawl.
-            service.admission.opening = Event()
+            service.opening.is_under_way = True
             service.runtime.later(0, lambda: service.runtime.spawn(self._watch(origins)))
 
     def _spider_idle(self) -> None:
-        if self._service.admission.opening is not None:
+        if self._service.opening.is_under_way:
+            self._service.opening.page_came.fire()  # none will
             raise DontCloseSpider
 
     async def _watch(self, origins: list[str]) -> None:
-        service = self._service
-        while True:
+        service, opening = self._service, self._service.opening
+        if not opening.pages:
+            await service.runtime.wait(Wait(opening.page_came, _FIRST_PAGE_SECONDS))
+        await service.runtime.wait(Wait(None, _PAUSE_SECONDS))  # for the other origins' first pages
+        first = next(iter(opening.pages.values()), None)
+        pages = {origin: opening.pages.get(origin, first) for origin in origins}
+        while not service.is_closing:
             # Adopting the rules is what compares the surfaces.
-            await service.runtime.together(service.rules_for(one, holds=False) for one in origins)
-            service.admission.end_opening()
-            seconds = min(map(service.seconds_until_due, origins))
+            await service.runtime.together(
+                service.rules_for(origin, page, holds=False) for origin, page in pages.items()
+            )
+            opening.end()
+            service.wake_engine()
+            seconds = min(map(service.seconds_until_due, pages, pages.values()))
             if not service.is_closing:
                 await service.runtime.wait(Wait(None, max(seconds, _PAUSE_SECONDS)))
-            if service.is_closing:
-                return
+        opening.end()
 
     def _log_table(self) -> None:
         self._service.report.surfaces_table()

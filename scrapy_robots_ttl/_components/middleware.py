@@ -7,6 +7,7 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 
 from .._scrapy.engine import Engine, probe, set_frozen
+from .._scrapy.errors import one_line_errors
 from .._scrapy.runtime import Runtime
 from .._settings import components
 from .._settings.config import read_config
@@ -16,6 +17,7 @@ from .service import RobotsService
 
 class RobotsTTLMiddleware:
     @classmethod
+    @one_line_errors()
     def from_crawler(cls, crawler: Crawler) -> RobotsTTLMiddleware:
         settings = crawler.settings
         if components.is_turned_off(settings):

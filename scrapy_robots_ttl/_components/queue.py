@@ -8,6 +8,7 @@ from scrapy.crawler import Crawler
 from scrapy.pqueues import DownloaderAwarePriorityQueue
 
 from .._core.origin import host_of, origin_of
+from .._scrapy.errors import one_line_errors
 from .._scrapy.queues import OriginQueues, keep_spider_state
 from .._settings.components import is_turned_off
 from .._settings.values import ConfigError
@@ -23,6 +24,7 @@ class HostPriorityQueue:
     """
 
     @classmethod
+    @one_line_errors()
     def from_crawler(
         cls,
         crawler: Crawler,

@@ -29,6 +29,7 @@ from ..stores._client import SharedStoreClient, StoreClient, address, open_store
 from ..stores._memory import MemoryStore
 from . import jobdir
 from .admission import Admission
+from .opening import Opening
 from .shutdown import AUDIT_FAILED, UNJUDGED, Closer, Shutdown
 
 _DRAIN_TICK_SECONDS = 0.1
@@ -70,6 +71,7 @@ class RobotsService:
             pacer.count_from_now()
         self._waiters = Waiters(lambda: bool(pacer.queues))
         self._audit = _audit_log(config, crawler, parser)
+        self.opening = Opening()
         self.admission = Admission(
             config=config,
             runtime=runtime,
@@ -84,6 +86,7 @@ class RobotsService:
             places=Places(runtime, engine.concurrency),
             ledger=Ledger(checker, report, self._audit, lambda: closer.halt(AUDIT_FAILED)),
             report=report,
+            opening=self.opening,
         )
 
     def _evicted(self, origin: str) -> None:
@@ -99,11 +102,16 @@ class RobotsService:
             self._engine.attach(
                 admission, admission.uncounted, self._pacer.is_backed_up, self._engine_closing
             )
-            self._agents.others_follow = self._engine.others_follow(middleware)
+            admission.others_precede, self._agents.others_follow = self._engine.others_around(
+                middleware
+            )
         except AttributeError as error:
             self.report.log(logging.ERROR, str(incompatible(f"an attribute ({error})")))
             self._closer.halt(UNJUDGED)
         return not self.is_closing
+
+    def wake_engine(self) -> None:
+        self._engine.wake()
 
     def enrol(self, queue: HostQueue) -> Pacer:
         """The queue hears of each change from now on, and asks the pacer which hosts are due."""

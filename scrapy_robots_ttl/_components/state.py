@@ -23,6 +23,7 @@ class Stage(Enum):
 class RequestState(Turn):
     __slots__ = (
         "_as_scheduled",
+        "answered_as",
         "from_scheduler",
         "is_cancelled",
         "judgement",
@@ -41,6 +42,8 @@ class RequestState(Turn):
         self.request = request
         self.from_scheduler = from_scheduler
         self.stage = Stage.ENTERED
+        #: The URL of the response, as it came from the wire.
+        self.answered_as: str | None = None
         self.is_cancelled = self.was_held = False
         #: It came back from the wire to wait, so it has passed every middleware.
         self.was_recalled = False

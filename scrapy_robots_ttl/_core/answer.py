@@ -1,12 +1,13 @@
 """What an HTTP answer to a request for robots.txt amounts to."""
 
 import re
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from email.utils import mktime_tz, parsedate_tz
 from urllib.request import parse_http_list
 
+from .body import Body
+from .lines import is_text
 from .record import RobotsFile
 
 #: Header values by lower-case name.
@@ -29,75 +30,11 @@ class Failed:
     reason: str
     error: BaseException | None = None
     retry_after: float = 0.0
-    #: The host name does not exist, so there is nothing to hold for.
+    #: The host name failed to resolve on every quick try, so there is nothing to hold for.
     hopeless: bool = False
 
 
 Outcome = RobotsFile | Denied | Failed
-
-
-class Body:
-    """A body as it arrives: inflated, and never much more than *limit* bytes of it."""
-
-    def __init__(self, content_encoding: str, limit: int) -> None:
-        self.limit = limit
-        self._data = bytearray()
-        self.received = 0
-        self._error: str | None = None
-        encodings = [name.strip() for name in content_encoding.lower().split(",")]
-        # Servers also put charsets and "none" in this header; those encode nothing.
-        real = [e for e in encodings if e in ("gzip", "x-gzip", "deflate", "br", "zstd")]
-        self._inflater = _inflater() if real else None
-        if len(real) > 1 or "br" in real or "zstd" in real:
-            self._error = f"it is encoded as {'+'.join(real)}, which was not asked for"
-
-    @property
-    def is_cut(self) -> bool:
-        return len(self._data) > self.limit
-
-    def feed(self, chunk: bytes) -> bool:
-        """Whether more is wanted."""
-        self.received += len(chunk)
-        while chunk and not (self.is_cut or self._error):
-            chunk = self._take(chunk)
-        if self.received > 2 * self.limit + 1024 and not self.is_cut:
-            self._error = self._error or "its compressed data yields no text"
-        return not (self.is_cut or self._error)
-
-    def _take(self, chunk: bytes) -> bytes:
-        room = self.limit + 1 - len(self._data)
-        if self._inflater is None:
-            self._data += chunk[:room]
-            return b""
-        if self._inflater.eof:
-            # Another gzip member may follow; padding may not be read as one.
-            if not chunk.startswith(b"\x1f"):
-                return b""
-            self._inflater = _inflater()
-        try:
-            self._data += self._inflater.decompress(chunk, room)
-        except zlib.error:
-            self._error = "its compressed data is damaged"
-        return self._inflater.unused_data
-
-    def result(self) -> bytes:
-        """The bytes to read rules from. Raises ValueError if they are not all there."""
-        if self.is_cut:
-            return cut_at_line_end(bytes(self._data), self.limit)
-        if self._error and self.received:
-            raise ValueError(self._error)
-        if self._inflater is not None and self.received and not self._inflater.eof:
-            raise ValueError("its compressed data is cut short")
-        return bytes(self._data)
-
-
-def _inflater() -> "zlib._Decompress":
-    return zlib.decompressobj(zlib.MAX_WBITS | 32)  # with a gzip or a zlib header
-
-
-def cut_at_line_end(data: bytes, limit: int) -> bytes:
-    """Half a rule would say something that the site did not."""
-    return data[: max(data.rfind(b"\n", 0, limit), data.rfind(b"\r", 0, limit)) + 1]
 
 
 def is_challenge(headers: Headers) -> bool:
@@ -123,6 +60,8 @@ def outcome_of(
             data = body.result()
         except ValueError as error:
             return Failed(f"a broken body: {error}")
+        if not is_text(data):
+            return Failed("a broken body: it is not text")
         etag, modified = (_validator(headers, name) for name in ("etag", "last-modified"))
         cut_at = body.limit if body.is_cut else None
         return RobotsFile(data, url, status, now, etag, modified, _max_age(headers), cut_at)

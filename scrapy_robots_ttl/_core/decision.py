@@ -5,7 +5,7 @@ from datetime import datetime, timezone
 from typing import NamedTuple
 
 from .answer import Failed
-from .origin import without_credentials
+from .origin import is_robots_txt, without_credentials
 from .policy import RulesState
 from .record import RobotsFile
 from .rules import Group, Rule, as_rule
@@ -149,9 +149,9 @@ class Checker:
     ) -> Reason | None:
         if effective.rules is not None and not effective.rules.group.allows(url):
             return Reason.DISALLOWED
-        if surface is None:
-            return Reason.UNDECLARED if self.declared_only else None
-        return None if surface.allowed else Reason.DECLARED_DISALLOWED
+        if (surface.allowed if surface else not self.declared_only) or is_robots_txt(url):
+            return None
+        return Reason.DECLARED_DISALLOWED if surface else Reason.UNDECLARED
 
     def judge(self, url: str, effective: EffectiveRules, *, is_exempt: bool = False) -> Judgement:
         surface = self.surfaces.match(effective.origin, url)

@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import lxml.etree
+import lxml.html
+
 from .text import decoded
 
 _SPELLINGS = {
@@ -22,6 +25,10 @@ _DIRECTIVE = re.compile(
     + r")(?:[^\S\n]*:|[^\S\n]+)[^#\n]*",
     re.IGNORECASE | re.MULTILINE,
 )
+_NAMES_AN_AGENT = re.compile(r"^[^\S\n]*" + _SPELLINGS["user_agent"], re.IGNORECASE | re.MULTILINE)
+_BREAK = re.compile(r"</?br\s{0,9}/?>(?:[^\S\n]{0,9}\n)?", re.IGNORECASE)
+_FIRST_LINE = re.compile(r"^[^\S\n]*[^\s#].*", re.MULTILINE)
+_BINARY = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
 class Line(NamedTuple):
@@ -32,8 +39,7 @@ class Line(NamedTuple):
 
 
 def read_lines(body: bytes) -> Iterator[Line]:
-    # What a broken or doubled byte-order mark leaves must not hide the first line.
-    text = decoded(body).lstrip("\ufffd\ufeff")
+    text = _as_shown(body)
     number, position = 1, 0
     for found in _DIRECTIVE.finditer(text):
         number += text.count("\n", position, found.start())
@@ -41,3 +47,39 @@ def read_lines(body: bytes) -> Iterator[Line]:
         kind = str(found.lastgroup)
         value = text[found.end(kind) : found.end()].strip().removeprefix(":").lstrip()
         yield Line(number, kind, value, found[0].strip())
+
+
+def is_text(body: bytes) -> bool:
+    """False for an archive or an image. A few stray control characters do not count."""
+    start = decoded(body[:1024])
+    if len(_BINARY.findall(start)) * 50 <= len(start) and not body.startswith(b"\x1f\x8b"):
+        return True
+    return not body.startswith(b"\x1f\x8b") and bool(_NAMES_AN_AGENT.search(decoded(body)))
+
+
+def _as_shown(body: bytes) -> str:
+    """The text, also of a file that a browser has wrapped or that a site serves as a page."""
+    # What a broken or doubled byte-order mark leaves must not hide the first line.
+    text = decoded(body).lstrip("\ufffd\ufeff")
+    if "<" not in text or not re.search(_SPELLINGS["user_agent"], text, re.IGNORECASE):
+        return text
+    if text.lstrip().startswith("<"):
+        text = _rules_on_page(text) or text
+    if any(_BREAK.search(line[0]) for line in _DIRECTIVE.finditer(text)):
+        text = _BREAK.sub("\n", text).replace("&amp;", "&")
+    return text
+
+
+def _rules_on_page(html: str) -> str | None:
+    """None for an ordinary page, even one that quotes some rules."""
+    parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
+    page = lxml.etree.fromstring(_BREAK.sub("\n", html).encode(), parser)
+    if page is None or (body := page.find("body")) is None:
+        return None
+    lxml.etree.strip_elements(body, "script", "style", with_tail=False)
+    for block in body.iter("p", "div", "li"):
+        block.tail = "\n" + (block.tail or "").removeprefix("\n")
+    text: str = body.text_content().lstrip("\ufeff")
+    is_all_in_pre = body.findtext("pre", "").strip() == text.strip()
+    first = _FIRST_LINE.search(text)
+    return text if is_all_in_pre or (first and _DIRECTIVE.match(first[0])) else None

@@ -48,6 +48,10 @@ def target_of(url: str) -> str:
     return target if target.startswith("/") else "/" + target
 
 
+def is_robots_txt(url: str) -> bool:
+    return target_of(url) == "/robots.txt"
+
+
 def without_credentials(url: str) -> str:
     start = _START.match(url)
     return start[1] + url[start.start(2) :] if start else url

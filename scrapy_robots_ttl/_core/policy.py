@@ -50,6 +50,8 @@ class Outage:
     last: Failed
     #: A record exists, so after its eviction from memory the store is worth asking.
     has_record: bool
+    #: Whether the last try had a login.
+    with_login: bool = False
     #: What the policy made of the last failure, at the time.
     led_to: RulesState = RulesState.HOLD
 

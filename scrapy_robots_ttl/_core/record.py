@@ -46,6 +46,8 @@ class Record:
     copy: RobotsFile | None
     #: Why the site would not hand over the file, such as "HTTP 403".
     denial: str | None = None
+    #: Whether the site was asked with a login. The login itself is never recorded.
+    with_login: bool = False
 
 
 def key_of(origin: str, user_agent: str) -> str:
@@ -58,6 +60,7 @@ def pack(record: Record) -> bytes:
         "version": FORMAT,
         "user_agent": record.user_agent,
         "denial": record.denial,
+        "with_login": record.with_login,
         "copy": None,
     }
     copy = record.copy
@@ -84,7 +87,8 @@ def unpack(data: bytes, checked_at: float) -> Record | None:
             return None
         copy = None if header["copy"] is None else _copy(header["copy"], packed_body, checked_at)
         denial = _typed(header["denial"], str if copy is None else str | None)
-        return Record(_typed(header["user_agent"], str), checked_at, copy, denial)
+        with_login = header.get("with_login") is True
+        return Record(_typed(header["user_agent"], str), checked_at, copy, denial, with_login)
     except (ValueError, TypeError, KeyError, RecursionError, OverflowError, zlib.error):
         return None
 

@@ -11,12 +11,22 @@ from .paths import Paths
 from .text import shown
 
 _NUMBER = r"(\d+(?:[.,]\d*)?(?:e[-+]?\d+)?|\.\d+)"
-_SPAN = _NUMBER + r"(?:\s*(ms|[smhd]))?"
+_UNITS = {
+    name: seconds
+    for names, seconds in (
+        ("ms msec msecs millisec millisecs millis millisecond milliseconds", 0.001),
+        ("m min mins minute minutes", 60),
+        ("h hr hrs hour hours", 3600),
+        ("d day days", 86400),
+    )
+    for name in names.split()
+}
+#: The word after the number is its unit only if it is in _UNITS. Otherwise it is in seconds.
+_SPAN = _NUMBER + r"\s*([^\W\d]*)"
 _CRAWL_DELAY = re.compile(r"\+?" + _SPAN)
 _REQUEST_RATE = re.compile(_NUMBER + r"\s*/\s*" + _SPAN)
 #: Keeps numbers finite, so that they can be divided and written as JSON.
 _LARGEST = 1e100
-_UNITS = {None: 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,11 +114,11 @@ def _seconds(line: Line) -> float:
     value = line.value[:100].lower()
     if line.kind == "crawl_delay":
         found = _CRAWL_DELAY.match(value)
-        return _number(found[1]) * _UNITS[found[2]] if found else 0.0
+        return _number(found[1]) * _UNITS.get(found[2], 1) if found else 0.0
     found = _REQUEST_RATE.match(value)
     if found is None or not _number(found[1]):
         return 0.0
-    return min(_number(found[2]) * _UNITS[found[3]] / _number(found[1]), _LARGEST)
+    return min(_number(found[2]) * _UNITS.get(found[3], 1) / _number(found[1]), _LARGEST)
 
 
 def _number(text: str) -> float:

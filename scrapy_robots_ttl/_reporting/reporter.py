@@ -22,7 +22,7 @@ from .._core.rules import Group
 from .._core.surfaces import Surface
 from .._core.text import shown
 from .._scrapy.runtime import Runtime, logger
-from .._settings.components import QUEUE, SCHEDULER, names
+from .._settings.components import MIDDLEWARE, QUEUE, SCHEDULER, names
 from .._settings.config import Config
 
 #: How many "said once" lines are remembered. In a broader crawl one may be said again.
@@ -126,6 +126,15 @@ class Reporter:
         )
         self.log(logging.WARNING, message)
         return message
+
+    def unseen(self, response: Response) -> None:
+        if self._is_first("unseen"):
+            self.log(
+                logging.WARNING,
+                f"{shown(response.url)} was not checked against robots.txt: a downloader "
+                "middleware before ours fetched it, itself or through a service. Put ours before "
+                f"that one, with {MIDDLEWARE!r}: 100 in DOWNLOADER_MIDDLEWARES.",
+            )
 
     def finishing(self, requests: int, seconds: float) -> None:
         self.log(

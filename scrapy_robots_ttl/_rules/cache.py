@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from .._core.policy import Outage, RulesState
 from .._core.record import Record
 from .._scrapy.runtime import Event, Runtime, Wait
 from .._settings.config import Config
-from .context import FetchContext, UserAgents
+from .context import FetchContext, UserAgents, has_login
 from .entries import Entries, Entry, Key
 from .listener import RulesListener
 from .parser import Parser
@@ -40,6 +41,11 @@ class Refresh:
     ended_at: float | None = None
     ended: Event = field(default_factory=Event)
     task: Deferred[Any] | None = None
+
+    def answers(self, key: Key, page: Request | None) -> bool:
+        """Its key is another agent's if a middleware changed the fetch's User-Agent."""
+        lacks_login = self.order.context.login is None and has_login(page, key[0])
+        return self.ended_at is not None and self.key == key and not lacks_login
 
 
 class Pending(NamedTuple):
@@ -93,14 +99,16 @@ class RulesCache:
         size and no TTL can keep a request waiting for ever.
         """
         key, now = (origin, product_token(user_agent)), self._runtime.time()
-        entry = self._entries.get(key)
+        entry = _as_seen_by(page, self._entries.get(key))
         if entry is not None and entry.record.checked_at <= now < entry.effective.good_until:
             return entry.effective
         settings, outage = self._config.for_host(host_of(origin)), self._outages.get(key)
+        if outage is not None and not outage.with_login and has_login(page, origin):
+            outage = None
         state = policy.state(_record(entry), outage, settings, now)
-        # Its key is another agent's if a middleware changed the fetch's User-Agent.
-        if state is RulesState.FETCH and awaited and awaited.ended_at and awaited.key == key:
-            entry, outage, now = awaited.entry, awaited.outage, awaited.ended_at
+        if state is RulesState.FETCH and awaited and awaited.answers(key, page):
+            entry, outage = _as_seen_by(page, awaited.entry), awaited.outage
+            now = awaited.ended_at or now
             state = policy.state(_record(entry), outage, settings, now)
         if entry is not None and state in (RulesState.IN_DATE, RulesState.DENIED):
             return entry.effective
@@ -113,8 +121,8 @@ class RulesCache:
 
         refresh = self._refreshes.get(key)
         if refresh is None:
-            context = entry.context if entry else FetchContext()
-            context = context if page is None else self._agents.context(page, is_final)
+            earlier = entry.context if entry else FetchContext()
+            context = self._agents.context(origin, page, is_final, earlier)
             order = Order(origin, user_agent, context, settings)
             refresh = self._start(Refresh(key, order, self._runtime.time(), entry, outage), page)
         if outage is None or (entry is None and outage.has_record):
@@ -211,6 +219,7 @@ class RulesCache:
         settings, now = refresh.order.settings, self._runtime.time()
         earlier, record = self._outages.get(refresh.key), _record(refresh.entry)
         outage = policy.after_failure(earlier, failure, record, settings, now)
+        outage = replace(outage, with_login=refresh.order.context.login is not None)
         refresh.outage = self._outages[refresh.key] = outage
         refresh.ended_at = now
         self._report.outage(refresh.order.origin, outage, earlier, settings)
@@ -241,6 +250,14 @@ class RulesCache:
         if earlier and (change := compare(origin, earlier.group, entry.rules.group)):
             self._report.changed(change)
         self._report.adopted(origin, entry.effective.agent, entry.rules.group)
+
+
+def _as_seen_by(page: Request | None, entry: Entry | None) -> Entry | None:
+    """To a page with a login, what the site told a stranger is out of date."""
+    if entry is None or entry.record.with_login or not has_login(page, entry.effective.origin):
+        return entry
+    record = replace(entry.record, checked_at=-math.inf)
+    return replace(entry, record=record, effective=entry.effective._replace(good_until=0.0))
 
 
 def _record(entry: Entry | None) -> Record | None:

@@ -1,9 +1,33 @@
 """Who asks for a page: the User-Agent that the site will see, and the way out to it."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from cachetools import LRUCache
 from scrapy import Request
+
+from .._core.origin import origin_of
+
+_LOGIN_META = ("http_user", "http_pass", "http_auth_domain")
+
+
+@dataclass(frozen=True, repr=False)
+class Login:
+    """A page's HTTP login: as its header, or as the meta that Scrapy makes the header from."""
+
+    authorization: bytes | None
+    meta: dict[str, object]
+
+
+def has_login(page: Request | None, origin: str) -> bool:
+    return (
+        page is not None
+        and (
+            b"Authorization" in page.headers
+            or bool(page.meta.get("http_user") or page.meta.get("http_pass"))
+        )
+        and origin_of(page.url) == origin
+    )
 
 
 class FetchContext(NamedTuple):
@@ -13,8 +37,9 @@ class FetchContext(NamedTuple):
     user_agent: str | None = None
     #: False while a middleware may still change that header.
     is_final: bool = False
-    meta: dict[Any, object] | None = None
+    meta: dict[str, object] | None = None
     proxy_authorization: bytes | None = None
+    login: Login | None = None
 
 
 def user_agent_of(request: Request) -> str | None:
@@ -42,12 +67,24 @@ class UserAgents:
         """The fetch of robots.txt passes every middleware, and so shows what they set."""
         self._becomes[given] = sent
 
-    def context(self, page: Request, is_final: bool) -> FetchContext:
-        given = user_agent_of(page)
-        meta = {key: page.meta[key] for key in ("proxy", "bindaddress") if key in page.meta}
+    def context(
+        self, origin: str, page: Request | None, is_final: bool, earlier: FetchContext
+    ) -> FetchContext:
+        """A page with no login does not undo the *earlier* one: the file would turn into a 401."""
+        if page is None:
+            return earlier
+        given, login = user_agent_of(page), earlier.login
+        if has_login(page, origin):
+            login = Login(page.headers.get(b"Authorization"), _some(page, _LOGIN_META))
+        meta = _some(page, ("proxy", "bindaddress"))
         return FetchContext(
             given,
             is_final or (given is not None and not self.others_follow),
             meta or None,
             page.headers.get(b"Proxy-Authorization") if meta.get("proxy") else None,
+            login,
         )
+
+
+def _some(page: Request, keys: tuple[str, ...]) -> dict[str, object]:
+    return {key: page.meta[key] for key in keys if key in page.meta}

@@ -12,14 +12,16 @@ from scrapy.http.request import NO_CALLBACK
 from twisted.internet.error import DNSLookupError
 from w3lib.url import safe_url_string
 
-from .._core.answer import Body, Denied, Failed, Outcome, is_challenge, outcome_of
+from .._core.answer import Denied, Failed, Outcome, is_challenge, outcome_of
+from .._core.body import Body
+from .._core.lines import is_text
 from .._core.origin import origin_of, without_credentials
 from .._core.record import RobotsFile
 from .._core.text import shown
 from .._scrapy.engine import Download
 from .._scrapy.runtime import Places, Runtime
 from .._settings.config import Config
-from .context import FetchContext, user_agent_of
+from .context import FetchContext, Login, user_agent_of
 from .listener import RulesListener
 
 FETCH_KEY = "_robots_ttl_fetch"
@@ -45,6 +47,8 @@ class Fetched(NamedTuple):
     outcome: Outcome
     #: The User-Agent that went out, if anything did.
     user_agent: str | None
+    #: Whether a login went with it, from the page or from a middleware.
+    with_login: bool = False
 
 
 @dataclass
@@ -54,6 +58,7 @@ class _Hop:
     context: FetchContext
     is_same_site: bool
     user_agent: str | None = None
+    with_login: bool = False
     headers: dict[str, str] | None = None
     body: Body | None = None
     length: object = None
@@ -81,27 +86,35 @@ class Fetcher:
     ) -> Fetched:
         await self._places.take()
         try:
-            return await self._follow(origin, context, previous)
+            self._report.count_stock("request_count")
+            # The same error stands for a dead name and for a resolver's time-out.
+            for _ in range(1 + self._config.dns_retries):
+                fetched = await self._follow(origin, context, previous)
+                if not (isinstance(fetched.outcome, Failed) and fetched.outcome.hopeless):
+                    break
         finally:
             self._places.give_back()
+        error = fetched.outcome.error if isinstance(fetched.outcome, Failed) else None
+        if error is not None and not isinstance(error, exceptions.IgnoreRequest):
+            self._report.count_stock(f"exception_count/{type(error)}")
+        return fetched
 
     async def _follow(
         self, origin: str, context: FetchContext, previous: RobotsFile | None
     ) -> Fetched:
-        self._report.count_stock("request_count")
-        url = f"{origin}/robots.txt"
+        url, upgraded = f"{origin}/robots.txt", origin.replace("http:", "https:", 1)
         seconds_left = self._config.timeout
-        user_agent = None
+        user_agent, with_login = None, False
         for _ in range(_MAX_REDIRECTS + 1):
-            upgraded = origin.replace("http:", "https:", 1)
             hop = _Hop(context, is_same_site=origin_of(url) in (origin, upgraded))
+            login = context.login if origin_of(url) == origin else None
             asked_about = previous if _can_revalidate(previous, url) else None
             try:
-                request = self._request(url, context, asked_about, seconds_left)
+                request = self._request(url, context, login, asked_about, seconds_left)
                 response, headers, body = await self._download(request, hop)
             except Exception as error:
-                return Fetched(self._failure(error), user_agent or hop.user_agent)
-            user_agent = user_agent or hop.user_agent
+                return Fetched(_failure(error), user_agent or hop.user_agent)
+            user_agent, with_login = user_agent or hop.user_agent, with_login or hop.with_login
             if is_challenge(headers):
                 self._report.challenge(request, response)
             elif response.status in _REDIRECTS and (target := _target(url, response)):
@@ -115,17 +128,23 @@ class Fetcher:
                 self._report.count("cache/revalidated")
             elif isinstance(outcome, RobotsFile) and outcome.cut_at:
                 self._report.truncated(outcome)
-            return Fetched(outcome, user_agent)
-        return Fetched(Denied(f"more than {_MAX_REDIRECTS} redirects"), user_agent)
+            return Fetched(outcome, user_agent, with_login)
+        return Fetched(Denied(f"more than {_MAX_REDIRECTS} redirects"), user_agent, with_login)
 
     def _request(
-        self, url: str, context: FetchContext, asked_about: RobotsFile | None, timeout: float
+        self,
+        url: str,
+        context: FetchContext,
+        login: Login | None,
+        asked_about: RobotsFile | None,
+        timeout: float,
     ) -> Request:
         headers = {
             "Accept": "text/plain, */*;q=0.8",
-            "Accept-Encoding": "gzip",  # the one encoding that we can inflate within a bound
+            "Accept-Encoding": "gzip",
             "User-Agent": context.user_agent,
             "Proxy-Authorization": context.proxy_authorization,
+            "Authorization": login and login.authorization,
             "If-None-Match": asked_about and asked_about.etag,
             "If-Modified-Since": asked_about and asked_about.last_modified,
         }
@@ -135,6 +154,7 @@ class Fetcher:
             meta={
                 **_META,
                 **(context.meta or {}),
+                **(login.meta if login else {}),
                 "download_timeout": timeout,
                 FETCH_KEY: secrets.token_hex(8),
             },
@@ -168,12 +188,6 @@ class Fetcher:
     def _new_body(self, headers: dict[str, str]) -> Body:
         return Body(headers.get("content-encoding", ""), self._config.max_bytes)
 
-    def _failure(self, error: Exception) -> Failed:
-        if not isinstance(error, exceptions.IgnoreRequest):
-            self._report.count_stock(f"exception_count/{type(error)}")
-        reason = f"{type(error).__name__}: {shown(error)}".removesuffix(": ")
-        return Failed(reason, error.with_traceback(None), hopeless=isinstance(error, _NO_SUCH_HOST))
-
     def _listen(self, on: bool) -> None:
         """Only while a fetch is under way, since each handler costs every page some time."""
         switch = self._crawler.signals.connect if on else self._crawler.signals.disconnect
@@ -196,6 +210,7 @@ class Fetcher:
         if not hop.is_same_site:
             request.headers.pop(b"Authorization", None)
             request.headers.pop(b"Cookie", None)
+        hop.with_login = b"Authorization" in request.headers
         response = await download(request)
         hop.response, hop.headers = response, as_text(response.headers)
         hop.seconds = request.meta.get("download_latency", 0.0)
@@ -214,8 +229,16 @@ class Fetcher:
             raise exceptions.StopDownload(fail=False)
 
 
+def _failure(error: Exception) -> Failed:
+    reason = f"{type(error).__name__}: {shown(error)}".removesuffix(": ")
+    return Failed(reason, error.with_traceback(None), hopeless=isinstance(error, _NO_SUCH_HOST))
+
+
 def _can_revalidate(copy: RobotsFile | None, url: str) -> bool:
-    return copy is not None and copy.source == url and bool(copy.etag or copy.last_modified)
+    """A store may hold a body that is not text, which a 304 must not keep in force."""
+    if copy is None or copy.source != url:
+        return False
+    return bool(copy.etag or copy.last_modified) and is_text(copy.body)
 
 
 def as_text(headers: Headers) -> dict[str, str]:

@@ -79,13 +79,15 @@ class Loader:
             self.store.release(lease)
 
     def _will_do(self, record: Record, order: Order) -> bool:
-        now = self.runtime.time()
-        return not self.always_fetch and policy.is_in_date(record, order.settings, now)
+        if self.always_fetch or (order.context.login and not record.with_login):
+            return False
+        return policy.is_in_date(record, order.settings, self.runtime.time())
 
     async def _from_site(self, order: Order, known: Record | None) -> Loaded:
         origin, user_agent, settings = order.origin, order.user_agent, order.settings
         copy = known.copy if known else None
-        outcome, sent_as = await self.fetcher.fetch(origin, order.context, copy)
+        outcome, sent_as, with_login = await self.fetcher.fetch(origin, order.context, copy)
+        with_login = with_login or order.context.login is not None
         if sent_as is not None and sent_as != user_agent and not order.context.is_final:
             self.agents.learn(order.context.user_agent, sent_as)
             user_agent = sent_as
@@ -96,9 +98,9 @@ class Loader:
             return Loaded(user_agent, known, failure=outcome)
         if isinstance(outcome, Denied):
             copy = known.copy if known else None
-            record = Record(user_agent, self.runtime.time(), copy, outcome.reason)
+            record = Record(user_agent, self.runtime.time(), copy, outcome.reason, with_login)
         else:
-            record = Record(user_agent, outcome.fetched_at, outcome)
+            record = Record(user_agent, outcome.fetched_at, outcome, None, with_login)
         keep = settings.seconds + max(settings.max_stale, _KEEP_SECONDS)
         await self.store.put(origin, record, keep)
         return Loaded(user_agent, record, replaced=known)

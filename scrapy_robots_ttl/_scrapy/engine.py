@@ -127,13 +127,15 @@ class Engine:
         response: Response = await self._downloader.handlers.download_request_async(request)
         return response
 
-    def others_follow(self, ours: object) -> bool:
-        """Whether a ``process_request`` that is not Scrapy's own runs after *ours*."""
+    def others_around(self, ours: object) -> tuple[bool, bool]:
+        """Whether a ``process_request`` that is not Scrapy's own runs before *ours*, and after."""
         middlewares = self._downloader.middleware.middlewares
-        return any(
-            hasattr(later, "process_request") and not type(later).__module__.startswith("scrapy.")
-            for later in middlewares[middlewares.index(ours) + 1 :]
-        )
+        is_other = [
+            hasattr(one, "process_request") and not type(one).__module__.startswith("scrapy.")
+            for one in middlewares
+        ]
+        position = middlewares.index(ours)
+        return any(is_other[:position]), any(is_other[position + 1 :])
 
 
 def on_first_crawler(process: CrawlerProcessBase, prepare: Callable[[Crawler], None]) -> None:

@@ -1,6 +1,6 @@
 """Which of our components, and of Scrapy's, a crawl has enabled."""
 
-from scrapy.settings import BaseSettings
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.utils.misc import load_object
 
 from .values import ConfigError, is_set
@@ -52,13 +52,24 @@ def has_middleware(settings: BaseSettings) -> bool:
     return is_enabled(settings, "ADDONS", ADDON)
 
 
-def without_middleware(what: str, settings: BaseSettings) -> ConfigError:
+def how_to_enable(settings: BaseSettings) -> str:
     if is_turned_off(settings):
-        return ConfigError(f"{what} needs the middleware, which ROBOTSTXT_OBEY = False turns off.")
-    return ConfigError(
-        f"{what} needs the middleware. Set ADDONS = {{{ADDON!r}: 100}}, or add "
-        f"{MIDDLEWARE!r}: 950 to DOWNLOADER_MIDDLEWARES."
+        return "ROBOTSTXT_OBEY = False turns it off; remove that setting."
+    lines = {
+        "ADDONS": f"{ADDON!r}: 100",
+        "DOWNLOADER_MIDDLEWARES": f"{MIDDLEWARE!r}: 950 and {STOCK!r}: None",
+    }
+    for name, line in lines.items():
+        if settings.getpriority(name) == SETTINGS_PRIORITIES["spider"]:
+            return f"The spider's own {name} replaces the project's: add {line} to it."
+    return (
+        f"Add {lines['DOWNLOADER_MIDDLEWARES']} to DOWNLOADER_MIDDLEWARES, or {lines['ADDONS']} "
+        "to ADDONS, and see that no later line sets that name again."
     )
+
+
+def without_middleware(what: str, settings: BaseSettings) -> ConfigError:
+    return ConfigError(f"{what} needs the middleware. {how_to_enable(settings)}")
 
 
 def refuse_stock(settings: BaseSettings) -> None:

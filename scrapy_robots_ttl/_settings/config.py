@@ -52,6 +52,8 @@ class Config:
     hosts: Mapping[str, HostSettings]
     timeout: float
     concurrent_fetches: int
+    #: Scrapy's RETRY_TIMES, for a name that does not resolve.
+    dns_retries: int
     max_bytes: int
     crawl_delay: bool
     max_delay: float
@@ -96,6 +98,7 @@ def read_config(settings: BaseSettings, spider: object) -> Config:
         concurrent_fetches=int(
             got["CONCURRENT_FETCHES"] or max(100, settings.getint("CONCURRENT_REQUESTS"))
         ),
+        dns_retries=max(settings.getint("RETRY_TIMES"), 0) * settings.getbool("RETRY_ENABLED"),
         max_bytes=int(got["MAX_BYTES"]),
         crawl_delay=got["CRAWL_DELAY"],
         max_delay=got["MAX_DELAY"],
@@ -132,15 +135,19 @@ def default_user_agent(settings: BaseSettings, spider: object) -> str:
     return to_unicode(headers.get("User-Agent") or own or "", errors="replace")
 
 
-def unused_settings(settings: BaseSettings) -> str | None:
-    """For a project that sets our settings and has not turned us on, words to say so."""
-    if components.is_turned_off(settings) or components.has_middleware(settings):
+def unused_settings(settings: BaseSettings, *, in_code_only: bool = False) -> str | None:
+    """For a crawl that has our settings and not our middleware, words to say so."""
+    is_strict = read_setting(settings, "STRICT")
+    if components.has_middleware(settings) or (
+        components.is_turned_off(settings) and not is_strict
+    ):
         return None
-    for name in (PREFIX + name for name in SETTINGS):
-        if name in settings and settings.getpriority(name) != SETTINGS_PRIORITIES["cmdline"]:
+    for name in [PREFIX + "STRICT"] * is_strict + [PREFIX + name for name in SETTINGS]:
+        is_typed = settings.getpriority(name) == SETTINGS_PRIORITIES["cmdline"]
+        if name in settings and not (in_code_only and is_typed):
             return (
-                f"{name} is set, but has no effect on a crawl without the middleware. Set ADDONS = "
-                f"{{{components.ADDON!r}: 100}}, and see that no later line sets ADDONS again."
+                f"{name} is set, but has no effect on a crawl without the middleware. "
+                + components.how_to_enable(settings)
             )
     return None
 

@@ -229,11 +229,3 @@ def test_an_answer_from_the_store_says_so(site, project):
     first, second = (project.run("robots", "check", site.url) for _ in range(2))
     assert (first.stderr, len(site.hits)) == ("", 1)
     assert "stored copies were used" in second.stderr
-
-
-@pytest.mark.parametrize("command", [("crawl", "one"), ("robots", "--spider", "one")])
-def test_our_settings_without_the_middleware_are_warned_of(site, project, command):
-    project.spider([site.url], ROBOTS_TTL_STRICT=True)
-    assert "has no effect" not in project.run(*command).stderr
-    project.configure(ADDONS={})
-    assert "ROBOTS_TTL_STRICT is set, but has no effect" in project.run(*command).stderr

@@ -7,10 +7,13 @@ from hypothesis import strategies as st
 from scrapy.settings import Settings
 
 from scrapy_robots_ttl._core import policy
-from scrapy_robots_ttl._core.answer import Body, Failed, outcome_of
+from scrapy_robots_ttl._core.answer import Failed, outcome_of
+from scrapy_robots_ttl._core.body import Body
+from scrapy_robots_ttl._core.lines import is_text
 from scrapy_robots_ttl._core.policy import FailurePolicy, HostSettings
 from scrapy_robots_ttl._core.record import Record, RobotsFile, pack, unpack
 from scrapy_robots_ttl._settings.config import read_config
+from tests.support.encodings import COMPRESS
 
 NOW = 1_800_000_000.0
 SETTINGS = HostSettings(3600, FailurePolicy.RFC9309, 0, 0, 0)
@@ -123,3 +126,36 @@ def test_the_most_specific_host_wins_key_by_key(host, seconds, min_delay):
     config = read_config(Settings({"ROBOTS_TTL_HOSTS": hosts, "ROBOTS_TTL_SECONDS": 9}), None)
     settings = config.for_host(host)
     assert (settings.seconds, settings.min_delay) == (seconds, min_delay)
+
+
+@pytest.mark.parametrize("encoding", COMPRESS)
+def test_each_encoding_is_read_whole_cut_at_the_limit_or_refused(encoding):
+    def read(packed, limit):
+        body = Body(encoding.removeprefix("raw "), limit)
+        body.feed(packed)
+        return body.result()
+
+    text = b"Disallow: /a\n" * 100_000
+    packed = COMPRESS[encoding](text)
+    assert read(packed, len(text)) == text
+    assert read(packed, 100_000) == text[: 100_000 // 13 * 13]
+    with pytest.raises(ValueError, match=r"cut short|damaged"):
+        read(packed[:-5], len(text))
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (b"", True),
+        ("User-agent: *".encode("utf-16"), True),
+        (b"User-agent: *\nDisallow: /a\n" + bytes(500), True),
+        (b"<html>" + b"x" * 200 + b"\x08</html>", True),
+        ("# \u30ed\u30dc\u30c3\u30c8".encode("shift-jis"), True),
+        ("User-agent: *".encode("utf-16-le"), False),
+        (gzip.compress(b"\nUser-agent: *\n", compresslevel=0, mtime=0), False),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1", False),
+    ],
+    ids=range(8),
+)
+def test_what_counts_as_text(body, expected):
+    assert is_text(body) is expected

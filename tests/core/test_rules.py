@@ -98,6 +98,14 @@ def test_the_product_token(user_agent, token):
         ("crawl delay 0,5", 0.5),
         ("Crawl-delay: 5 seconds", 5),
         ("Crawl-delay: 200ms", 0.2),
+        ("Crawl-delay: 500 milliseconds", 0.5),
+        ("Crawl-delay: 2 Minutes", 120),
+        ("Crawl-delay: 1 hr", 3600),
+        ("Crawl-delay: 10 max", 10),
+        ("Crawl-delay: 10 Disallow: /private", 10),
+        ("Crawl-delay: 10 Host: example.com", 10),
+        ("Request-rate: 1/5 maximum", 5),
+        ("Request-rate: 1/500 msec", 0.5),
         ("Crawl-delay: 1 | Request-rate: 2/1m 0800-1300 | Crawl-delay: 2", 30),
         ("Crawl-delay: -1 | Crawl-delay: nan | Request-rate: 0/5", 0),
         ("Crawl-delay: 1e999", 1e100),
@@ -202,3 +210,23 @@ def test_parsing_only_the_candidates_changes_no_verdict(rules, start, end):
     ):
         assert Paths(rules).allows(url) == whole.allows(url)
         assert whole.allows(url) or whole.deciding(url) is not None
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        '<html><head></head><body><pre style="x">User-agent: *\nDisallow: /a?b&amp;c</pre></body>',
+        "<html><body><pre>Welcome\nUser-agent: *\nDisallow: /a?b&amp;c\n</pre></body></html>",
+        "<pre>User-agent: *&lt;br&gt;Disallow: /a?b&amp;c&lt;br&gt;</pre>",
+        "<!DOCTYPE html><title>Rules</title><p># Hello</p><p>User-agent: *</p><p>Disallow: /a?b&c",
+        "<html><body>User-agent: *<BR>Disallow: /a?b&amp;c<br></body><script>x</script></html>",
+        "User-agent: *<br />\r\nDisallow: /a?b&amp;c<br />\r\n",
+        "User-agent: *<br>Disallow: /a?b&c<br>",
+        "<b>Warning</b>: headers already sent\nUser-agent: *\nDisallow: /a?b&c\n",
+        "# a <br> in a comment\nUser-agent: *\nDisallow: /a?b&c\nDisallow: /<script>\n",
+    ],
+)
+def test_the_rules_are_those_that_a_page_shows(page):
+    robots = RobotsTxt(page.encode())
+    assert robots.check("/a?b&c", "bot").rule.text == "Disallow: /a?b&c"
+    assert robots.check("/a?b", "bot").allowed

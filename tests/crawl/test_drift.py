@@ -1,4 +1,5 @@
 import pytest
+import scrapy
 
 from scrapy_robots_ttl import Surface, signals
 from tests.support.crawling import Recorder, at, crawl, logged, sleep, until
@@ -189,3 +190,18 @@ async def test_a_surface_declared_disallowed_is_refused_under_fail_open_too(site
     surfaces = [Surface("a", "/a", allowed=False)]
     run = await crawl([site.url + "/a"], surfaces=surfaces, failure_policy="open")
     assert (site.pages, run.errors[0].decision.reason) == ([], "declared_disallowed")
+
+
+async def test_declared_only_lets_robots_txt_itself_through(site):
+    surfaces = [Surface("a", "/a")]
+    run = await crawl([site.url + "/robots.txt"], surfaces=surfaces, declared_only=True)
+    assert ([response.text for response in run.responses], run.errors) == ([RULES], [])
+
+
+async def test_the_first_check_is_made_as_the_agent_of_the_pages(sites):
+    site, unvisited = (sites("User-agent: acmebot\nDisallow: /a\n") for _ in range(2))
+    surfaces = [Surface("a", site.url + "/a"), Surface("b", unvisited.url + "/a")]
+    page = scrapy.Request(site.url + "/a", headers={"User-Agent": "pagebot/1"})
+    run = await crawl([page], surfaces=surfaces, close_on=["drift"])
+    assert [hit.headers["User-Agent"] for hit in site.hits + unvisited.hits] == ["pagebot/1"] * 3
+    assert run.stats["finish_reason"] == "finished"

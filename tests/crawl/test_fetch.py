@@ -14,6 +14,7 @@ from scrapy.exceptions import IgnoreRequest
 
 from scrapy_robots_ttl import RobotsUnavailable
 from tests.support.crawling import ADDON, Recorder, at, crawl, logged, with_middleware
+from tests.support.encodings import COMPRESS
 from tests.support.site import RULES, SILENCE, Reply, in_turn, redirect, status
 
 
@@ -245,13 +246,44 @@ async def test_odd_files_give_the_clean_file_s_result(site, reply):
     assert site.pages == ["/open"]
 
 
+PRE = '<html><head></head><body><pre style="white-space: pre-wrap;">{}</pre></body></html>'
+
+
 @pytest.mark.parametrize(
-    "body", ["<html><body>Not found</body></html>", random.Random(1).randbytes(300_000)], ids=len
+    "body",
+    ["<html><body>Not found</body></html>", f"<html><body><h1>How to</h1><pre>{RULES}</pre>"],
+    ids=["404 page", "a page that quotes rules"],
 )
-async def test_html_and_junk_hold_no_rules(site, body):
+async def test_an_ordinary_page_holds_no_rules(site, body):
     site.robots = body
     await crawl(both(site))
     assert sorted(site.pages) == ["/open", "/private"]
+
+
+@pytest.mark.parametrize("body", [PRE.format(RULES), RULES.replace("\n", "<br />\n")])
+async def test_the_rules_that_a_page_shows_are_obeyed(site, body):
+    site.robots = body
+    run = await crawl(both(site))
+    assert (site.pages, run.errors[0].decision.rule.line) == (["/open"], 2)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [gzip.compress(RULES.encode(), mtime=0), random.Random(1).randbytes(300_000)],
+    ids=["gzip", "junk"],
+)
+async def test_a_body_that_is_not_text_goes_to_the_failure_policy(site, body):
+    site.robots = body
+    run = await crawl(both(site), hold=0)
+    assert (site.pages, ["it is not text" in str(e) for e in run.errors]) == ([], [True, True])
+
+
+@pytest.mark.parametrize("encoding", COMPRESS)
+async def test_an_encoding_that_was_not_asked_for_is_read(site, encoding):
+    name = encoding.removeprefix("raw ")
+    site.robots = Reply(COMPRESS[encoding](RULES.encode()), headers={"Content-Encoding": name})
+    await crawl(both(site), hold=0)
+    assert site.pages == ["/open"]
 
 
 def endless():

@@ -2,9 +2,19 @@ import pytest
 import scrapy
 from scrapy.core.scheduler import Scheduler
 from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
+from scrapy.http import Response
 
 from scrapy_robots_ttl import HostPriorityQueue, RobotsTTLExtension, RobotsTTLMiddleware
-from tests.support.crawling import ADDON, MIDDLEWARE, STOCK, Recorder, at, crawl
+from tests.support.crawling import (
+    ADDON,
+    MIDDLEWARE,
+    STOCK,
+    Recorder,
+    at,
+    crawl,
+    logged,
+    with_middleware,
+)
 from tests.support.site import status
 
 DEFAULT_QUEUE = "scrapy.pqueues.DownloaderAwarePriorityQueue"
@@ -138,3 +148,48 @@ async def test_dont_obey_robotstxt_is_honoured_and_marked(site, setup):
     assert run.responses[0].meta["robots_ttl"]["reason"] == "meta"
     assert "robots_ttl" not in run.responses[1].meta
     assert run.stats["robots_ttl/unchecked/meta"] == 1
+
+
+class Browser:
+    """Fetches pages by itself, as Selenium's middleware does."""
+
+    def process_request(self, request):
+        return None if request.url.endswith("/robots.txt") else Response(request.url)
+
+
+class Renderer:
+    """Sends each page to a service, and gives the answer the page's URL, as Splash's does."""
+
+    def process_request(self, request):
+        if "page" in request.meta or request.url.endswith("/robots.txt"):
+            return None
+        return request.replace(url=request.meta["service"], meta={"page": request.url})
+
+    def process_response(self, request, response):
+        return response.replace(url=request.meta.get("page", response.url))
+
+
+@pytest.mark.parametrize("other", [Browser, Renderer])
+@pytest.mark.parametrize("position", [100, 950])
+async def test_pages_that_an_earlier_middleware_fetches_are_warned_of_once(
+    sites, caplog, other, position
+):
+    site, service = sites(), sites()
+    meta = {"service": service.url}
+    work = [scrapy.Request(url, meta=meta, dont_filter=True) for url in site.urls("/", 3)]
+    run = await crawl(work, with_middleware(at(position), other, 725))
+    assert len(run.responses) == 3
+    cures = [f"{MIDDLEWARE!r}: 100" in line for line in logged(caplog, "WARNING")]
+    assert cures == [True] * (position == 950)
+
+
+class Harmless:
+    def process_request(self, request):
+        return None
+
+
+async def test_cache_hits_are_not_warned_of(site, caplog, tmp_path):
+    cache = {"HTTPCACHE_ENABLED": True, "HTTPCACHE_DIR": str(tmp_path)}
+    for _ in range(2):
+        await crawl([site.url], with_middleware(ADDON, Harmless, 500), **cache)
+    assert (len(site.pages), logged(caplog, "WARNING")) == (1, [])

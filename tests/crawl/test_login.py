@@ -1,0 +1,73 @@
+"""A site whose robots.txt is behind the same login as its pages."""
+
+import json
+
+import pytest
+import scrapy
+from w3lib.http import basic_auth_header
+
+from scrapy_robots_ttl import check
+from tests.support.crawling import crawl, with_middleware
+from tests.support.site import RULES, redirect, status
+
+LOGIN = basic_auth_header("me", "hunter2").decode()
+HEADER = {"headers": {"Authorization": LOGIN}}
+META = {"meta": {"http_user": "me", "http_pass": "hunter2"}}
+
+
+@pytest.fixture
+def locked(site):
+    site.robots = lambda hit: RULES if hit.headers["Authorization"] == LOGIN else status(401)
+    return site
+
+
+def both(site, how):
+    return [scrapy.Request(site.url + path, **how) for path in ("/open", "/private")]
+
+
+class LogsIn:
+    def process_request(self, request):
+        if not request.url.endswith("/robots.txt"):
+            request.headers["Authorization"] = LOGIN
+
+
+@pytest.mark.parametrize("how", [HEADER, META], ids=["header", "meta"])
+async def test_the_page_s_login_is_sent_and_is_kept_nowhere(locked, setup, how, tmp_path, caplog):
+    if how is META and scrapy.version_info < (2, 15):
+        pytest.skip("this Scrapy takes no login from meta")
+    caplog.set_level("DEBUG")
+    files = {"store": f"sqlite:///{tmp_path}/store", "audit_log": tmp_path / "audit"}
+    await crawl(both(locked, how), setup, **files)
+    assert (locked.pages, len(locked.robots_hits)) == (["/open"], 1)
+    kept = caplog.text.encode() + b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    assert b"hunter2" not in kept
+    assert LOGIN.split()[1].encode() not in kept
+    assert json.loads((tmp_path / "audit").read_text().splitlines()[-1])["type"] == "decision"
+
+
+async def test_a_login_that_a_later_middleware_adds_counts_too(locked, setup):
+    await crawl(both(locked, {}), with_middleware(setup, LogsIn, 990))
+    assert locked.pages == ["/open"]
+
+
+@pytest.mark.parametrize("policy", ["rfc9309", "closed"])
+async def test_what_a_stranger_was_told_is_not_used(locked, store_url, policy):
+    await crawl([locked.url + "/public"], store=store_url)
+
+    async def work(spider):
+        await check(spider.crawler, locked.url)
+        await spider.get(*both(locked, HEADER))
+        await spider.get(locked.url + "/private/too")
+
+    await crawl(work, store=store_url, failure_policy=policy, hold=0)
+    assert locked.pages == ["/public", "/open"]
+
+
+@pytest.mark.parametrize("how", [HEADER, META], ids=["header", "meta"])
+async def test_the_login_goes_to_no_other_origin(sites, setup, how):
+    site, other_port, declared = sites(), sites(host="127.0.0.1"), sites()
+    site.robots = redirect(other_port.url + "/robots.txt")
+    surfaces = [{"name": "a", "template": declared.url + "/a"}]
+    await crawl(both(site, how), setup, surfaces=surfaces)
+    assert site.pages == ["/open"]
+    assert {hit.headers["Authorization"] for hit in other_port.hits + declared.hits} == {None}
