@@ -12,9 +12,11 @@ BENCHMARKS = {
     "loopback": loopback.run,
     "broad": broad.run,
     "neighbours": pace.neighbours,
+    "backoff": pace.backoff,
     "gaps": pace.gaps,
     "fleet": pace.fleet,
     "files": jobdir.files,
+    "kept": jobdir.kept,
     "memory": memory.run,
 }
 

@@ -1,12 +1,13 @@
-"""What a job directory costs: many origins under a low limit of open files."""
+"""What a job directory costs: many origins under few open files, and kept requests."""
 
+import asyncio
 import resource
 import tempfile
 import time
 
 import scrapy
 
-from .harness import NO_SOCKETS, OURS, AllAtOnce, crawl, report, together
+from .harness import NO_SOCKETS, OURS, AllAtOnce, at_most, crawl, report, resident_mib, together
 
 ORIGINS, FILE_LIMIT = 50_000, 256
 #: The queue alone is measured, so no rules are fetched.
@@ -48,3 +49,43 @@ def files():
     report(f"{ORIGINS:,} origins, {FILE_LIMIT} files: fetched, lost", f"{fetched:,}, {lost}")
     figures = f"{ours * 1e3:.2f} / {stock * 1e3:.2f} ms = {ours / stock:.2f}"
     report(f"CPU a page, ours / stock with {few:,} origins and no limit", figures)
+
+
+KEPT, IDLE_SECONDS = 1_000_000, 10
+
+
+class Keeps(scrapy.Spider):
+    """Ten hosts disallow everything. Requests are queued as the queue runs down."""
+
+    name = "kept"
+    files = [b"User-agent: *\nDisallow: /\n"]
+
+    async def start(self):
+        for n in range(self.count):
+            # Past the duplicates filter, whose memory is Scrapy's own.
+            self.crawler.engine.crawl(
+                scrapy.Request(f"http://h{n % 10}.invalid/{n}", dont_filter=True)
+            )
+            while n % 1000 == 999 and self.crawler.stats.get_value("robots_ttl/kept", 0) <= n:
+                await asyncio.sleep(0.05)
+        start = time.process_time()
+        await asyncio.sleep(IDLE_SECONDS)
+        self.figures = resident_mib(), (time.process_time() - start) / IDLE_SECONDS, start
+        return
+        yield
+
+
+def with_kept(settings, count):
+    with tempfile.TemporaryDirectory() as folder:
+        crawler = crawl(Keeps, {**settings, **NO_SOCKETS, "JOBDIR": folder}, count=count)
+    assert crawler.stats.get_value("robots_ttl/kept", 0) == count
+    return crawler.spider.figures
+
+
+def kept():
+    keeping = {**OURS, "ROBOTS_TTL_KEEP": ["disallowed"]}
+    (empty, idle, _), (full, busy, cpu) = together((with_kept, {}, 0), (with_kept, keeping, KEPT))
+    figures = f"{full:.0f} - {empty:.0f} = {full - empty:.0f} MiB"
+    report(f"memory, {KEPT:,} kept - an empty stock crawl", figures, at_most(full - empty, 50))
+    report("share of a core while they are set aside, and empty", f"{busy:.2%}, {idle:.2%}")
+    report("CPU to queue, judge and keep one", f"{cpu / KEPT * 1e3:.2f} ms")

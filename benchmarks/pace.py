@@ -14,7 +14,7 @@ from scrapy.pipelines.files import FilesPipeline
 
 from tests.support.project import wait_for
 from tests.support.redis_server import RedisServer
-from tests.support.site import RULES, SILENCE, Reply, Site, paced, status
+from tests.support.site import RULES, SILENCE, RateLimit, Reply, Site, paced, status
 
 from .harness import (
     OURS,
@@ -52,6 +52,7 @@ class Company(NamedTuple):
     robots: list
     urls: int = 200
     are_files: bool = False
+    is_rate_limited: bool = False
 
 
 NOBODY = Company([])
@@ -75,10 +76,12 @@ def fast_rate(settings, company, workers=1, shuffled=False):
         others, fast = sites[:-5], sites[-5:]
         for site in sites:
             site.page = Reply(delay=RESPONSE_SECONDS)
+        for site in others * company.is_rate_limited:
+            site.page = RateLimit(5, seconds=1)
         theirs = [url for site in others for url in site.urls("/", company.urls)]
         urls = [] if company.are_files else theirs
         urls = urls + [url for site in fast for url in site.urls("/", FAST_PAGES)]
-        settings = {**settings, "DOWNLOAD_TIMEOUT": 15, "RETRY_TIMES": 0, "LOG_LEVEL": "CRITICAL"}
+        settings = {**settings, "DOWNLOAD_TIMEOUT": 15, "LOG_LEVEL": "CRITICAL"}
         with running(
             *[(fetch_all, urls, settings, shuffled, theirs * company.are_files)] * workers
         ):
@@ -106,6 +109,24 @@ def neighbours():
         for what, company in companies.items():
             share = fast_rate(settings, company) / rate
             report(f"  beside {what}", f"{share:.2f}", at_least(share, 0.9) * (name in setups))
+
+
+def backoff():
+    """A server that allows 5 requests a second, and answers the rest with 429 and Retry-After."""
+    for name, settings in {"middleware at 950": alone(950), "stock": STOCK}.items():
+        with closing(Site("127.0.0.1")) as site:
+            site.page = limit = RateLimit(5, seconds=1)
+            together((fetch_all, site.urls("/", 200), {**settings, "LOG_LEVEL": "CRITICAL"}))
+        seconds = site.hits[-1].time - site.hits[0].time
+        figures = f"{len(limit.served)}, {len(limit.refused)}, {seconds:.0f} s"
+        report(
+            f"{name}: of 200 pages; 429s; time",
+            figures,
+            at_least(len(limit.served), 200) * (name != "stock"),
+        )
+    limited = Company([RULES], is_rate_limited=True)
+    share = fast_rate(alone(950), limited) / fast_rate(alone(950), NOBODY)
+    report("five fast hosts beside it / alone", f"{share:.2f}", at_least(share, 0.9))
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from . import signals
 
 if TYPE_CHECKING:
     from ._components.addon import Addon
-    from ._components.api import check, sitemaps
+    from ._components.api import check, sitemaps, waiting
     from ._components.extension import RobotsTTLExtension
     from ._components.middleware import RobotsTTLMiddleware
     from ._components.queue import HostPriorityQueue
@@ -34,6 +34,7 @@ __all__ = [
     "check",
     "signals",
     "sitemaps",
+    "waiting",
 ]
 
 # Every `scrapy` command in the environment imports this package through the
@@ -53,6 +54,7 @@ _HOMES = {
     "Surface": "._core.surfaces",
     "check": "._components.api",
     "sitemaps": "._components.api",
+    "waiting": "._components.api",
 }
 
 if not TYPE_CHECKING:

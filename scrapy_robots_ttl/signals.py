@@ -12,3 +12,5 @@ surface_drifted = object()
 surface_restored = object()
 #: ``request``, ``response``: a bot challenge came in place of a page or a robots.txt.
 challenge_seen = object()
+#: ``host``, ``seconds``, ``response``: a page's answer has paused its host.
+host_paused = object()

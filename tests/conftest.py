@@ -101,6 +101,12 @@ def setup(request):
 
 
 @pytest.fixture
+def lasting(tmp_path):
+    """The settings of a scheduler that outlives the run."""
+    return {"JOBDIR": str(tmp_path / "job")}
+
+
+@pytest.fixture
 def project(tmp_path):
     made = Project(tmp_path)
     yield made

@@ -8,10 +8,11 @@ import pytest
 
 import scrapy_robots_ttl
 from scrapy_robots_ttl._cli.exits import Exit
+from scrapy_robots_ttl._components.keeper import KEPT
 from scrapy_robots_ttl._components.shutdown import AUDIT_FAILED, UNJUDGED
 from scrapy_robots_ttl._core.decision import Decision, Reason
 from scrapy_robots_ttl._core.drift import Kind
-from scrapy_robots_ttl._reporting.reporter import _STAT_OF
+from scrapy_robots_ttl._reporting.ledger import _STAT_OF
 from scrapy_robots_ttl._settings.config import PREFIX, SETTINGS
 from scrapy_robots_ttl._settings.values import CloseOn
 from tests.support.crawling import SIGNALS
@@ -41,7 +42,7 @@ def spellings(node):
 
 
 def stats_in_the_source():
-    prefixes = {"count": "robots_ttl/", "count_stock": "robotstxt/", "_increase": ""}
+    prefixes = {"count": "robots_ttl/", "count_stock": "robotstxt/"}
     found = {f"robots_ttl/{name}" for name in _STAT_OF.values()}
     for path in (ROOT / "scrapy_robots_ttl").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
@@ -75,6 +76,7 @@ def test_the_finish_reasons():
         *(f"robots_{word}" for word in CloseOn),
         AUDIT_FAILED,
         UNJUDGED,
+        KEPT,
     ]
 
 

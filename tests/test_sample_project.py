@@ -32,7 +32,9 @@ def test_the_demo_tells_its_story():
     story = subprocess.run(demo, capture_output=True, text=True, check=True, timeout=120).stdout
     for part in ("scraped {", 'by "Disallow: /search"', "robots.txt changed", "is narrowed"):
         assert part in story
-    assert "/search" not in story.splitlines()[-1]
+    first, second = (line.split() for line in story.splitlines() if line.startswith("Exit code"))
+    assert (first[2], second[2], story.count("scraped {")) == ("75.", "0.", 2 * len(BOOKS))
+    assert not any("/search" in path for path in first + second)
 
 
 @pytest.mark.parametrize("spider", ["browse", "nightly", "strict", "fleet"])

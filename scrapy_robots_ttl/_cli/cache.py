@@ -11,6 +11,7 @@ from scrapy.exceptions import UsageError
 from .._core.origin import host_of
 from .._core.policy import is_in_date
 from .._core.record import unpack
+from .._core.text import duration
 from .._reporting.audit import timestamp
 from .._settings.config import Config
 from ..stores import Store
@@ -47,7 +48,7 @@ def run(call: Call) -> Exit:
     elif call.as_json:
         output.document(entries=entries)
     elif entries:
-        rows = [(e["origin"], e["state"], _age(e["age"]), e["user_agent"]) for e in entries]
+        rows = [(e["origin"], e["state"], duration(e["age"]), e["user_agent"]) for e in entries]
         output.table(("origin", "state", "age", "User-Agent"), rows)
     else:
         output.say(f"The store {address(subject.config.store)} holds no entries.")
@@ -74,10 +75,3 @@ def _entry(store: Store, key: str, config: Config) -> dict[str, Any]:
         "fetched_at": copy and timestamp(copy.fetched_at),
         "sha256": copy and copy.sha256,
     }
-
-
-def _age(seconds: float) -> str:
-    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds // length:.0f} {unit}"
-    return f"{seconds:.0f} s"

@@ -13,5 +13,6 @@ class Exit(IntEnum):
     DRIFT = 6
     DISALLOWED = 7
     UNAVAILABLE = 8
+    KEPT = 75  # EX_TEMPFAIL: try again later
     INTERRUPTED = 130
     BROKEN_PIPE = 141

@@ -9,10 +9,11 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
 
 from .._components import guard
+from .._components.keeper import KEPT
 from .._components.shutdown import AUDIT_FAILED, UNJUDGED
 from .._core.text import shown
 from .._rules.fetch import FETCH_KEY
-from .._scrapy.engine import on_first_crawler
+from .._scrapy.commands import on_first_crawler
 from .._settings import components
 from .._settings.mode import MODES, Mode
 from .exits import Exit
@@ -24,6 +25,7 @@ _EXIT_FOR_REASON = {
     "robots_unavailable": Exit.UNAVAILABLE,
     AUDIT_FAILED: Exit.FAILED,
     UNJUDGED: Exit.FAILED,
+    KEPT: Exit.KEPT,
 }
 
 
@@ -84,7 +86,7 @@ class Launcher(ScrapyCommand):
             return Exit.FAILED  # a start-up error, for which Scrapy 2.14 itself exits 0
         stats = crawler.stats.get_stats()
         code = _EXIT_FOR_REASON.get(stats.get("finish_reason", ""), Exit.FINE)
-        if self._got_a_page or code in (Exit.BLOCKED, Exit.FAILED):
+        if self._got_a_page or code in (Exit.BLOCKED, Exit.FAILED, Exit.KEPT):
             return code
         if stats.get("robots_ttl/unavailable"):
             return Exit.UNAVAILABLE

@@ -126,14 +126,14 @@ class Replay:
         packed = self.files[sha256]
         if packed is None:
             return None  # the changed file is the finding
+        if reason in (Reason.MAX_DELAY, Reason.BACKOFF):
+            return None  # refused for the pace, whatever the file says of the path
         if "parser" in entry:
             self.not_replayed += 1
             return None
         group = self._group(packed, entry["agent"])
         allows, deciding = group.allows(entry["url"]), group.rule_for(entry["url"])
-        if allows == (reason is Reason.DISALLOWED) or (
-            reason is not Reason.MAX_DELAY and rule != rule_fields(deciding)
-        ):
+        if allows == (reason is Reason.DISALLOWED) or rule != rule_fields(deciding):
             says = "allows" if allows else "disallows"
             return "disagrees", f"the recorded file {says} it ({output.rule_words(deciding)})"
         return None

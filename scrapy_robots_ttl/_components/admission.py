@@ -16,11 +16,12 @@ from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
-from .._core.answer import CHALLENGE_HEADERS, Failed, is_challenge
+from .._core.answer import CHALLENGE_HEADERS, Failed, is_challenge, retry_after
 from .._core.decision import LETS_OUT, WITHOUT_CONSENT, Checker, EffectiveRules, Judgement, Reason
 from .._core.origin import is_http, origin_of
 from .._core.policy import RulesState
 from .._core.text import shown
+from .._pacing.backoff import Pauses
 from .._pacing.pacer import Pacer
 from .._pacing.waiters import Waiters
 from .._reporting.ledger import Ledger
@@ -31,7 +32,7 @@ from .._rules.fetch import FETCH_KEY, Fetcher, as_text
 from .._scrapy.engine import Download, Engine, incompatible
 from .._scrapy.runtime import Places, Runtime, Wait
 from .._settings.config import Config
-from .._settings.values import CloseOn
+from .keeper import Keeper
 from .opening import Opening
 from .shutdown import UNJUDGED, Closer, Shutdown
 from .state import RequestState, Stage
@@ -58,6 +59,8 @@ class Admission:
     waiters: Waiters
     #: One for each page on the wire.
     places: Places
+    pauses: Pauses
+    keeper: Keeper
     ledger: Ledger
     report: Reporter
     opening: Opening
@@ -70,6 +73,9 @@ class Admission:
     def uncounted(self) -> int:
         """How many requests in the downloader do not count against CONCURRENT_REQUESTS."""
         return self.waiters.free() + len(self._fetches)
+
+    def waiting(self) -> list[RequestState]:
+        return [state for state in self._states.values() if state.stage is Stage.CHECKING]
 
     def entered(self, request: Request, from_scheduler: bool) -> Request:
         if not from_scheduler and FETCH_KEY in request.meta and self.fetcher.is_ours(request):
@@ -102,7 +108,7 @@ class Admission:
         raise self._unjudged(request)
 
     async def _admit(self, state: RequestState) -> Request | None:
-        """Let the request through, refuse it, or at a close return it for the scheduler.
+        """Let the request through, refuse it, or return it to be kept or for a close.
 
         After any wait it starts again from the top, so that it goes by the rules then in force.
         """
@@ -120,6 +126,7 @@ class Admission:
             if isinstance(found, Pending):
                 wait, awaited, may_be_hit = found.wait, found.refresh, False
                 pacer.await_rules(state)
+                state.outage = found.outage
                 if found.outage is not None and not state.was_held:
                     state.was_held = True
                     self.report.count("held")
@@ -130,7 +137,7 @@ class Admission:
                 if state.awaits_rules:
                     pacer.rules_came(state, may_be_evicted=self.cache.has_overflowed)
                 if found.reason not in LETS_OUT:
-                    raise self._refusal(state.request, found)
+                    return self._keep_or_refuse(state, found)
                 wait = pacer.wait_for_turn(state)
 
             if wait is not None:
@@ -165,6 +172,13 @@ class Admission:
         self.pacer.set_delay(state, self.checker.pace(effective), floor)
         state.user_agent = user_agent
         state.judgement = self.checker.judge(request.url, effective, is_exempt=is_exempt)
+        throttle = state.host.throttle
+        if (
+            throttle.pause
+            and state.judgement.reason in LETS_OUT
+            and throttle.refuses(self.runtime.monotonic())
+        ):
+            state.judgement = state.judgement._replace(reason=Reason.BACKOFF)
         return state.judgement
 
     async def _wait(self, state: RequestState, wait: Wait) -> None:
@@ -235,6 +249,7 @@ class Admission:
             state.stage = Stage.ANSWERED
             if state.is_cancelled:
                 self.left(None, request)
+                self.engine.wake()
 
     async def _await_refresh(self, state: RequestState) -> Refresh | None:
         """A request that was recalled once waits here for a refresh, at the head of its slot.
@@ -263,14 +278,18 @@ class Admission:
         )
 
     def _record(self, state: RequestState) -> bool:
-        is_paced = state.host.throttle.delay > 0
-        return self.ledger.let_out(state.request, state.judgement, is_paced=is_paced)
+        return self.ledger.let_out(state.request, state.judgement, state.host.throttle.delay > 0)
 
     def _inspect(self, state: RequestState, response: Response) -> None:
         """Before any middleware: the one that retries can take a 503 out of sight."""
         headers, state.answered_as = response.headers, response.url
         if not _CHALLENGE_NAMES.isdisjoint(headers) and is_challenge(as_text(headers)):
             self.report.challenge(state.request, response)
+        if response.status in (429, 503) or state.host.throttle.pause:
+            mode = self.config.for_host(state.host.name).backoff
+            asked = retry_after(as_text(headers), self.runtime.time())
+            if seconds := self.pauses.note_answer(state, mode, response.status, asked):
+                self.report.paused(state.host.name, seconds, response)
 
     def left(self, result: object, request: Request) -> object:
         state = self._states.get(request)
@@ -284,16 +303,25 @@ class Admission:
                 # A later middleware has dealt with it, and may have asked the site itself.
                 self._record(state)
                 is_cached = isinstance(result, Response) and "cached" in result.flags
+                if isinstance(result, Response) and not is_cached:
+                    self._inspect(state, result)
                 self.pacer.end_turn(state, sent=not is_cached)
             elif self.others_precede and isinstance(result, Response) and _is_unseen(state, result):
                 self.report.unseen(result)
             self.pacer.depart(state, was_checked=state.stage is not Stage.ENTERED)
         return result
 
+    def _keep_or_refuse(self, state: RequestState, judgement: Judgement) -> Request:
+        is_new = state.kept_by != self.runtime.name
+        if not self.keeper.keep(state, judgement):
+            raise self._refusal(state.request, judgement)
+        self.ledger.kept(state.request, judgement, is_new=is_new)
+        self.closer.note_refusal(judgement.reason)
+        return state.request
+
     def _refusal(self, request: Request, judgement: Judgement) -> IgnoreRequest:
         error = self.ledger.refusal(request, judgement)
-        is_unavailable = judgement.reason is Reason.UNAVAILABLE
-        self.closer.note(CloseOn.UNAVAILABLE if is_unavailable else CloseOn.DISALLOWED)
+        self.closer.note_refusal(judgement.reason)
         return error
 
     def _unjudged(self, request: Request) -> IgnoreRequest:

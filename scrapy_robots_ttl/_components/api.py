@@ -10,6 +10,7 @@ from .._core.decision import Decision, EffectiveRules
 from .._core.origin import is_http, origin_of
 from .._core.policy import RulesState
 from .._core.text import shown
+from .._core.waiting import Waiting
 from ..exceptions import RobotsUnavailable
 from .middleware import service_of
 
@@ -30,6 +31,11 @@ async def sitemaps(crawler: Crawler, url: str) -> list[str]:
         message = f"{shown(url)} is {service.explain(made, effective)}"
         raise RobotsUnavailable(message, made) from effective.error
     return sitemaps_in(effective)
+
+
+def waiting(crawler: Crawler) -> list[Waiting]:
+    """For each host whose requests wait: how many, why, and when the next is due. Most first."""
+    return service_of(crawler, "waiting()").census.waiting()
 
 
 def sitemaps_in(effective: EffectiveRules) -> list[str]:

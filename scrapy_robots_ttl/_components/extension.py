@@ -76,7 +76,7 @@ class RobotsTTLExtension:
         opening.end()
 
     def _log_table(self) -> None:
-        self._service.report.surfaces_table()
+        self._service.surfaces.log_table()
 
 
 def start_origins(spider: object) -> list[str]:

@@ -34,6 +34,7 @@ class RobotsTTLMiddleware:
         service = RobotsService(crawler, Runtime(), Engine(crawler))
         middleware = cls(service)
         crawler.signals.connect(middleware._attach, signals.spider_opened)
+        crawler.signals.connect(service.spider_idle, signals.spider_idle)
         crawler.signals.connect(service.close, signals.spider_closed)
         return middleware
 

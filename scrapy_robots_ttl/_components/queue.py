@@ -1,7 +1,9 @@
 """The priority queue that keeps requests in the scheduler until their host is due."""
 
-from collections import OrderedDict
+import secrets
+from collections import Counter, OrderedDict
 from typing import Any
+from weakref import WeakSet
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -52,7 +54,14 @@ class HostPriorityQueue:
         #: New hosts whose turn came while too many rules were being loaded. They go first.
         self._put_off: OrderedDict[str, None] = OrderedDict()
         self._length = 0
+        #: By origin: the lane of its kept requests, which is under no host, and its length.
+        self._kept_lanes: dict[str, str] = {}
+        self._kept: Counter[str] = Counter()
+        self._already_stored: WeakSet[Request] = WeakSet()
+        self._wake_engine = service.wake_engine
         self._pacer = service.enrol(self)
+        if key:
+            service.keep_in(self)
         for name in self._lanes.names():
             if length := len(self._lanes.get(name)):
                 self._length += length
@@ -64,17 +73,46 @@ class HostPriorityQueue:
         return self._length
 
     def push(self, request: Request) -> None:
+        if request in self._already_stored:
+            self._already_stored.remove(request)
+            return
         name = _lane_of(request)
         is_new = name not in self._lanes_of.get(_host_of(name), ())
-        try:
-            self._lanes.get(name).push(request)
-        except ValueError:  # it cannot be serialised; the scheduler keeps it in memory instead
-            if is_new:
-                self._lanes.drop(name)
-            raise
+        self._push(name, request, is_new)
         self._length += 1
         if is_new:
             self._add_lane(name)
+
+    def _push(self, name: str, request: Request, is_new: bool) -> None:
+        try:
+            self._lanes.get(name).push(request)
+        except ValueError:  # it cannot be serialised
+            if is_new:
+                self._lanes.drop(name)
+            raise
+
+    def set_aside(self, origin: str, request: Request) -> None:
+        # A name of its own, since the origin's last such lane may still be running empty.
+        name = self._kept_lanes.get(origin) or f"{origin} kept {secrets.token_hex(4)}"
+        self._push(name, request, origin not in self._kept_lanes)
+        self._kept_lanes[origin] = name
+        self._kept[origin] += 1
+        self._already_stored.add(request)
+
+    def release(self, origin: str) -> None:
+        if origin in self._kept_lanes:
+            self._length += self._kept.pop(origin)
+            self._add_lane(self._kept_lanes.pop(origin))
+            self._wake_engine()
+
+    def kept(self) -> dict[str, int]:
+        return self._kept
+
+    def queued(self) -> dict[str, int]:
+        return {
+            host: sum(len(self._lanes.get(name)) for name in names)
+            for host, names in self._lanes_of.items()
+        }
 
     def pop(self) -> Request | None:
         while (name := self._next_lane()) is not None:
@@ -123,7 +161,11 @@ class HostPriorityQueue:
                 return None
             host, lanes = pacer.hosts.get(name), self._lanes_of[name]
             if host is not None and host.awaiting:
-                lanes = [lane for lane in lanes if "://" in lane and lane not in host.awaiting]
+                lanes = [
+                    lane
+                    for lane in lanes
+                    if "://" in lane and _origin_of(lane) not in host.awaiting
+                ]
             if not lanes or (host is not None and not pacer.is_due(host)):
                 self._unfile(name)
             elif (host is None or not host.is_known) and not pacer.can_load_rules():
@@ -160,6 +202,10 @@ def _lane_of(request: Request) -> str:
         return "(no origin)"
 
 
+def _origin_of(lane: str) -> str:
+    return lane.partition(" ")[0]
+
+
 def _host_of(lane: str) -> str:
     # A lane resumed from Scrapy's default queue is named after its download slot.
-    return host_of(lane) if "://" in lane else lane
+    return host_of(_origin_of(lane)) if "://" in lane else lane

@@ -5,23 +5,29 @@ from dataclasses import replace
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.exceptions import CloseSpider
 
 from .._core.answer import Failed
 from .._core.decision import Checker, Decision, EffectiveRules
 from .._core.policy import RulesState
+from .._pacing.backoff import Pauses
 from .._pacing.pacer import HostQueue, Pacer
 from .._pacing.waiters import Waiters
 from .._reporting.audit import AuditLog
+from .._reporting.channels import Channels
 from .._reporting.ledger import Ledger
 from .._reporting.reporter import Reporter
+from .._reporting.surfaces import SurfaceReport
 from .._rules.cache import Pending, RulesCache
 from .._rules.context import UserAgents
 from .._rules.entries import Entries
 from .._rules.fetch import Fetcher, SavedFile
 from .._rules.parser import Parser
 from .._rules.refresh import Loader
+from .._scrapy.commands import is_interactive
 from .._scrapy.engine import Engine, incompatible
 from .._scrapy.runtime import Places, Runtime
+from .._settings.components import refuse_keeping_in_vain
 from .._settings.config import Config, default_user_agent, read_config
 from .._settings.mode import MODES, Mode
 from .._settings.values import CloseOn
@@ -29,6 +35,8 @@ from ..stores._client import SharedStoreClient, StoreClient, address, open_store
 from ..stores._memory import MemoryStore
 from . import jobdir
 from .admission import Admission
+from .census import Census
+from .keeper import KEPT, Keeper, LastingQueue
 from .opening import Opening
 from .shutdown import AUDIT_FAILED, UNJUDGED, Closer, Shutdown
 
@@ -40,7 +48,12 @@ class RobotsService:
         mode = MODES.get(crawler, Mode())
         self.config = config = _adjusted(read_config(crawler.settings, crawler.spider), mode)
         self.runtime, self._engine = runtime, engine
-        self.report = report = Reporter(crawler, runtime, config)
+        self._settings = crawler.settings
+        if config.keep and not is_interactive():
+            refuse_keeping_in_vain(crawler.settings)
+        self._channels = channels = Channels(crawler, runtime)
+        self.surfaces = SurfaceReport(channels, config.surfaces)
+        self._report = report = Reporter(channels, self.surfaces, config, crawler.settings)
         self._closer = closer = Closer(crawler, runtime, config.close_on)
         self._agents = agents = UserAgents(default_user_agent(crawler.settings, crawler.spider))
         self._checker = checker = Checker(
@@ -70,7 +83,11 @@ class RobotsService:
         if jobdir.is_resumed(crawler.settings):
             pacer.count_from_now()
         self._waiters = Waiters(lambda: bool(pacer.queues))
-        self._audit = _audit_log(config, crawler, parser)
+        audit = _audit_log(config, crawler, parser)
+        self._ledger = Ledger(
+            checker, channels, self.surfaces, audit, lambda: closer.halt(AUDIT_FAILED)
+        )
+        self._keeper = Keeper(runtime, config.keep, self)
         self.opening = Opening()
         self.admission = Admission(
             config=config,
@@ -84,13 +101,16 @@ class RobotsService:
             pacer=pacer,
             waiters=self._waiters,
             places=Places(runtime, engine.concurrency),
-            ledger=Ledger(checker, report, self._audit, lambda: closer.halt(AUDIT_FAILED)),
+            pauses=Pauses(runtime, pacer, config.max_delay),
+            keeper=self._keeper,
+            ledger=self._ledger,
             report=report,
             opening=self.opening,
         )
+        self.census = Census(runtime, self.admission, pacer, self._keeper, channels)
 
     def _evicted(self, origin: str) -> None:
-        self.report.count("cache/evicted")
+        self._report.count("cache/evicted")
         self._pacer.rules_evicted(origin)
 
     def attach(self, middleware: object) -> bool:
@@ -106,8 +126,9 @@ class RobotsService:
                 middleware
             )
         except AttributeError as error:
-            self.report.log(logging.ERROR, str(incompatible(f"an attribute ({error})")))
+            self._report.log(logging.ERROR, str(incompatible(f"an attribute ({error})")))
             self._closer.halt(UNJUDGED)
+        self.census.start_telling(self._settings)
         return not self.is_closing
 
     def wake_engine(self) -> None:
@@ -117,6 +138,13 @@ class RobotsService:
         """The queue hears of each change from now on, and asks the pacer which hosts are due."""
         self._pacer.queues.append(queue)
         return self._pacer
+
+    def keep_in(self, queue: LastingQueue) -> None:
+        self._keeper.queue = queue
+
+    def spider_idle(self) -> None:
+        if self._keeper.kept():
+            raise CloseSpider(KEPT)
 
     @property
     def is_closing(self) -> bool:
@@ -164,17 +192,16 @@ class RobotsService:
         outside = self._waiters.outside
         if outside and not has_told:
             seconds = max(n * self._pacer.hosts[host].throttle.delay for host, n in outside.items())
-            self.report.finishing(outside.total(), seconds)
+            self._report.finishing(outside.total(), seconds)
         self.runtime.later(_DRAIN_TICK_SECONDS, lambda: self._drain(has_told or bool(outside)))
 
     async def close(self) -> None:
-        await self.report.handlers_done()
+        await self._channels.handlers_done()
         self._closer.advance(Shutdown.HALTED)
         self._cache.cancel_unwanted()
         await self.runtime.close()
         await self._store.close()
-        if self._audit is not None:
-            self._audit.close()
+        self._ledger.close(self.config.keep, sum(self._keeper.kept().values()))
 
 
 def _adjusted(config: Config, mode: Mode) -> Config:
@@ -184,7 +211,7 @@ def _adjusted(config: Config, mode: Mode) -> Config:
     if mode.saved_file is not None:
         config = replace(config, store=None)
     if mode.inquiry:
-        config = replace(config, close_on=frozenset(), audit_log=None)
+        config = replace(config, close_on=frozenset(), keep=frozenset(), audit_log=None)
     return config
 
 

@@ -5,6 +5,7 @@ from enum import IntEnum, auto
 from scrapy.crawler import Crawler
 
 from .. import signals
+from .._core.decision import UNAVAILABLE, Reason
 from .._scrapy.runtime import Runtime
 from .._settings.values import CloseOn
 
@@ -43,15 +44,18 @@ class Closer:
         self._engine_is_closing = True
         self.advance(Shutdown.DRAINING)
 
-    def note(self, event: CloseOn) -> None:
+    def _note(self, event: CloseOn) -> None:
         if event in self._close_on:
             self.halt(f"robots_{event}")
 
+    def note_refusal(self, reason: Reason) -> None:
+        self._note(CloseOn.UNAVAILABLE if reason in UNAVAILABLE else CloseOn.DISALLOWED)
+
     def _drifted(self) -> None:
-        self.note(CloseOn.DRIFT)
+        self._note(CloseOn.DRIFT)
 
     def _challenged(self) -> None:
-        self.note(CloseOn.BLOCKED)
+        self._note(CloseOn.BLOCKED)
 
     def halt(self, reason: str) -> None:
         if self.shutdown is not Shutdown.HALTED:

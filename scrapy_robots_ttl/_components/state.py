@@ -6,6 +6,7 @@ from typing import Any
 from scrapy import Request
 
 from .._core.decision import Judgement
+from .._core.policy import Outage
 from .._pacing.pacer import Host, Turn
 
 #: In meta while a request is back in the scheduler, since disk queues do not keep identity.
@@ -27,6 +28,8 @@ class RequestState(Turn):
         "from_scheduler",
         "is_cancelled",
         "judgement",
+        "kept_by",
+        "outage",
         "request",
         "stage",
         "user_agent",
@@ -47,15 +50,24 @@ class RequestState(Turn):
         self.is_cancelled = self.was_held = False
         #: It came back from the wire to wait, so it has passed every middleware.
         self.was_recalled = False
+        #: The outage that it is held through now.
+        self.outage: Outage | None = None
+        #: The name of the run that last set it aside.
+        self.kept_by: str | None = None
         if from_scheduler:
-            if (note := request.meta.pop(RETURNED_KEY, None)) is not None:
-                request.dont_filter = note["dont_filter"]
+            if RETURNED_KEY in request.meta:
+                self.read_note()
             self._as_scheduled: tuple[dict[str, Any], Any] = (
                 request.meta.copy(),
                 dict.copy(request.headers),
             )
 
-    def for_scheduler(self) -> Request:
+    def read_note(self) -> None:
+        """Remove every trace of a return to the scheduler."""
+        note = self.request.meta.pop(RETURNED_KEY)
+        self.request.dont_filter, self.kept_by = note["dont_filter"], note.get("kept_by")
+
+    def for_scheduler(self, kept_by: str | None = None) -> Request:
         """The request without what middlewares have put in its meta and headers: they will
         see it again, and must find it as they did the first time."""
         request, (meta, headers) = self.request, self._as_scheduled
@@ -63,6 +75,10 @@ class RequestState(Turn):
         request.meta.update(meta)
         request.headers.clear()
         request.headers.update(headers)
-        request.meta[RETURNED_KEY] = {"dont_filter": request.dont_filter, "held": self.was_held}
+        request.meta[RETURNED_KEY] = {
+            "dont_filter": request.dont_filter,
+            "held": self.was_held,
+            "kept_by": kept_by or self.kept_by,
+        }
         request.dont_filter = True  # the duplicates filter has seen it
         return request

@@ -49,7 +49,7 @@ def outcome_of(
 ) -> Outcome:
     """*asked_about* is the copy whose validators went with the request, if any did."""
     if is_challenge(headers):
-        return Failed(f"a bot challenge (HTTP {status})", retry_after=_retry_after(headers, now))
+        return Failed(f"a bot challenge (HTTP {status})", retry_after=retry_after(headers, now))
     if status == 304 and asked_about is not None:
         max_age = _max_age(headers) if "cache-control" in headers else asked_about.max_age
         return replace(asked_about, fetched_at=now, max_age=max_age)
@@ -67,7 +67,7 @@ def outcome_of(
         return RobotsFile(data, url, status, now, etag, modified, _max_age(headers), cut_at)
     if 300 <= status < 500 and status not in (304, 429):
         return Denied(f"HTTP {status}")
-    return Failed(f"HTTP {status}", retry_after=_retry_after(headers, now))
+    return Failed(f"HTTP {status}", retry_after=retry_after(headers, now))
 
 
 def _validator(headers: Headers, name: str) -> str | None:
@@ -86,10 +86,11 @@ def _max_age(headers: Headers) -> float | None:
     return min(ages, default=None)
 
 
-def _retry_after(headers: Headers, now: float) -> float:
+def retry_after(headers: Headers, now: float) -> float:
+    """In seconds; 0 if the header is missing, in the past or no time at all."""
     value = headers.get("retry-after", "").strip()
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
-        return min(float(value), _LONGEST_RETRY_AFTER)
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?(, ?[0-9]+)*", value):  # a proxy may repeat the header
+        return min(max(map(float, value.split(","))), _LONGEST_RETRY_AFTER)
     until = _http_date(value)
     if until is None:
         return 0.0

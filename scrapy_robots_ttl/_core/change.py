@@ -3,9 +3,12 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from urllib.parse import unquote_to_bytes
+from weakref import WeakKeyDictionary
 
 from .lines import Line
 from .rules import Group, Rule, as_rule
+
+_MEANINGS: "WeakKeyDictionary[Group, int]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,13 @@ def compare(origin: str, before: Group, after: Group) -> RulesChange | None:
     if old.keys() == new.keys():
         return None
     return RulesChange(origin, added=_only_in(new, old), removed=_only_in(old, new))
+
+
+def meaning_of(group: Group) -> int:
+    """The same for two groups between which :func:`compare` finds no change."""
+    if group not in _MEANINGS:
+        _MEANINGS[group] = hash(frozenset(_meanings(group)))
+    return _MEANINGS[group]
 
 
 def _only_in(these: dict[Hashable, Line], those: dict[Hashable, Line]) -> tuple[Rule, ...]:

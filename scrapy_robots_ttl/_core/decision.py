@@ -25,10 +25,33 @@ class Reason(Word):
     UNDECLARED = "undeclared"
     MAX_DELAY = "max_delay"
     UNAVAILABLE = "unavailable"
+    BACKOFF = "backoff"
 
 
 WITHOUT_CONSENT = frozenset({Reason.OVERRIDDEN, Reason.FAIL_OPEN, Reason.META})
 LETS_OUT = WITHOUT_CONSENT | {Reason.ALLOWED, Reason.NO_RULES, Reason.STALE}
+#: The refusals that are RobotsUnavailable; the others are RobotsDisallowed.
+UNAVAILABLE = frozenset({Reason.UNAVAILABLE, Reason.BACKOFF})
+
+
+class Keep(Word):
+    UNAVAILABLE = "unavailable"
+    DRIFT = "drift"
+    DISALLOWED = "disallowed"
+
+
+def keep_words(reason: Reason, surface: Surface | None) -> set[Keep]:
+    """The words of ROBOTS_TTL_KEEP that cover a refusal.
+
+    None covers what the spider's own declarations refuse: no change at the site would lift that.
+    """
+    if surface is not None and not surface.allowed:
+        return set()
+    if reason in UNAVAILABLE:
+        return {Keep.UNAVAILABLE}
+    if reason is Reason.DISALLOWED and surface is not None:
+        return {Keep.DISALLOWED, Keep.DRIFT}
+    return {Keep.DISALLOWED} if reason in (Reason.DISALLOWED, Reason.MAX_DELAY) else set()
 
 
 @dataclass(frozen=True)
@@ -172,6 +195,10 @@ class Checker:
                 f"ROBOTS_TTL_MAX_DELAY ({self.max_delay:g} s)"
             ),
             Reason.UNAVAILABLE: f"refused because {source} cannot be read: {cause}",
+            Reason.BACKOFF: (
+                "refused because its host has asked for a longer pause than "
+                f"ROBOTS_TTL_MAX_DELAY ({self.max_delay:g} s)"
+            ),
         }[decision.reason]
         if decision.surface and decision.surface.alternative and effective.rules:
             other = self.surfaces[decision.surface.alternative]

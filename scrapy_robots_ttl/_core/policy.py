@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from .answer import Failed
+from .backoff import BackOff
 from .record import Record
 from .text import Word
 
@@ -26,6 +27,7 @@ class HostSettings:
     min_delay: float
     max_stale: float
     hold: float
+    backoff: BackOff = BackOff.ASKED
 
 
 class RulesState(Enum):

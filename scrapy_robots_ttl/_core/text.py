@@ -36,3 +36,10 @@ def shown(text: object, limit: int = 300) -> str:
     """One short, inert line for a log or a message, without the passwords of its URLs."""
     line = _USERINFO.sub("", str(text))
     return escaped(line if len(line) <= limit else line[:limit] + "...")
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds // length:.0f} {unit}"
+    return f"{seconds:.0f} s"

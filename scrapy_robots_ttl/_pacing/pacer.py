@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Protocol
 
+from .._core.backoff import Pause
 from .._core.origin import host_of
 from .._core.throttle import HostThrottle
 from .._scrapy.runtime import Event, Runtime, Wait
@@ -25,6 +26,9 @@ class HostQueue(Protocol):
         """The host's rank, or whether it is due, may have changed."""
 
     def has_due(self) -> bool: ...
+
+    def queued(self) -> dict[str, int]:
+        """How many requests each host has."""
 
     def __len__(self) -> int: ...
 
@@ -93,11 +97,12 @@ class Pacer:
 
     def is_due(self, host: Host) -> bool:
         """Whether the queue may hand out a request. If not, it hears when that changes."""
-        if host.is_known and not host.throttle.delay:
+        if host.is_known and not host.throttle.is_limited:
             return True
         if host.load:
             return False
-        seconds = host.throttle.opens_at() - self._runtime.monotonic()
+        now = self._runtime.monotonic()
+        seconds = 0 if host.throttle.refuses(now) else host.throttle.opens_at() - now
         if seconds > 0 and not host.has_timer:
             host.has_timer = True
             self._runtime.later(seconds, lambda: self._reconsider(host))
@@ -152,10 +157,14 @@ class Pacer:
             host.is_known = True
             self._reconsider(host)
 
+    def set_pause(self, host: Host, pause: Pause | None) -> None:
+        host.throttle.set_pause(pause)
+        self._reconsider(host)
+
     def wait_for_turn(self, turn: Turn) -> Wait | None:
         """None when it is this request's turn as far as this process goes."""
         host = turn.host
-        if not host.throttle.delay:
+        if not host.throttle.is_limited:
             return None
         event = host.line.setdefault(turn, Event())
         if next(iter(host.line)) is not turn:
@@ -194,8 +203,12 @@ class Pacer:
         """If the request was *sent*, the host's next gap starts now."""
         host = turn.host
         turn.slowdowns = None
-        host.throttle.leave(self._runtime.monotonic(), sent=sent)
-        self._give_back_lease(turn, after=host.throttle.delay * sent)
+        now = self._runtime.monotonic()
+        host.throttle.leave(now, sent=sent)
+        if turn.has_lease:
+            self._give_back_lease(
+                turn, max(host.throttle.gap * sent, host.throttle.paused_for(now))
+            )
         if host.line:
             self._changed(host)
 

@@ -5,12 +5,14 @@ import os
 from datetime import datetime, timezone
 from pathlib import Path
 
-from .._core.decision import Decision, Rules
+from .._core.decision import Decision, Reason, Rules
 from .._core.rules import Rule
 from .._core.text import shown
 from .._settings.values import ConfigError
 
-FORMAT = 1
+#: Each line has the lowest version that can hold it, so that older readers read what they can.
+FORMAT = 2
+_REASONS_OF_VERSION_2 = frozenset({Reason.BACKOFF})
 
 
 def rule_fields(rule: Rule | None) -> dict[str, object] | None:
@@ -76,8 +78,11 @@ class AuditLog:
         self._write("decision", decision_fields(decision) | self._common)
 
     def _write(self, kind: str, fields: dict[str, object] | dict[str, str]) -> None:
+        version = 2 if fields.get("reason") in _REASONS_OF_VERSION_2 else 1
         now = timestamp(datetime.now(timezone.utc))
-        line = json.dumps({"version": FORMAT, "type": kind, "time": now, **fields}).encode() + b"\n"
+        line = (
+            json.dumps({"version": version, "type": kind, "time": now, **fields}).encode() + b"\n"
+        )
         if self._file.write(line) != len(line):
             raise OSError("only part of a line was written")
 

@@ -1,50 +1,108 @@
-"""Each request's outcome, entered once: in the audit log, the stats and the signals."""
+"""Each request's outcome, entered once: in the audit log, the stats, the signals and the log."""
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 
-from .._core.decision import Checker, Decision, Judgement, Reason
+from .. import signals
+from .._core.decision import UNAVAILABLE, Checker, Decision, Judgement, Keep, Reason
 from .._core.text import shown
+from .._scrapy.runtime import logger
 from ..exceptions import RobotsDisallowed, RobotsUnavailable
 from .audit import AuditLog
-from .reporter import Reporter
+from .channels import Channels
+from .losses import Losses
+from .surfaces import SurfaceReport
+
+_STAT_OF = {
+    Reason.ALLOWED: "allowed",
+    Reason.NO_RULES: "allowed",
+    Reason.STALE: "allowed",
+    Reason.OVERRIDDEN: "overridden",
+    Reason.FAIL_OPEN: "unchecked/fail_open",
+    Reason.META: "unchecked/meta",
+}
 
 
 @dataclass
 class Ledger:
     _checker: Checker
-    _report: Reporter
+    _channels: Channels
+    _surfaces: SurfaceReport
     _audit: AuditLog | None
     _audit_failed: Callable[[], None]
+    _losses: Losses = field(default_factory=Losses)
 
-    def let_out(self, request: Request, judgement: Judgement, *, is_paced: bool) -> bool:
+    def let_out(self, request: Request, judgement: Judgement, is_paced: bool) -> bool:
         """False if the audit log cannot be written."""
         if self._audit and not self._audited(judgement.decision(request.url), judgement):
             return False
-        self._report.let_out(judgement.reason, judgement.surface, is_paced=is_paced)
+        self._channels.count(_STAT_OF[judgement.reason])
+        if is_paced:
+            self._channels.count("paced")
+        if judgement.reason is Reason.STALE:
+            self._channels.count("cache/stale")
+        self._surfaces.requested(judgement.surface, request.url)
         return True
 
     def refusal(self, request: Request, judgement: Judgement) -> IgnoreRequest:
         made, effective = judgement.decision(request.url), judgement.effective
-        why = self._checker.explain(made, effective)
-        self._audited(made, judgement)
-        self._report.refused(request, made, effective, why)
-        if made.reason is not Reason.UNAVAILABLE:
-            return RobotsDisallowed(f"Forbidden by robots.txt: {shown(made.url)} is {why}", made)
-        error = RobotsUnavailable(f"{shown(made.url)} is {why}", made)
-        error.__cause__ = effective.error
+        message = self._entered(made, judgement, "")
+        error: IgnoreRequest
+        if made.reason in UNAVAILABLE:
+            self._channels.count("unavailable")
+            error = RobotsUnavailable(message, made)
+            error.__cause__ = effective.error
+        else:
+            self._channels.count_stock("forbidden")
+            error = RobotsDisallowed(f"Forbidden by robots.txt: {message}", made)
+        self._surfaces.refused(made)
+        self._losses.note(made, effective.origin)
+        self._channels.send(signals.request_refused, request=request, decision=made)
+        self._surfaces.note_refusal(made, effective.origin)
         return error
+
+    def kept(self, request: Request, judgement: Judgement, *, is_new: bool) -> None:
+        made = judgement.decision(request.url)
+        self._entered(made, judgement, ", and is kept for later")
+        if is_new:
+            self._channels.count("kept")
+        self._surfaces.note_refusal(made, judgement.effective.origin)
+
+    def close(self, keep: frozenset[Keep], still_kept: int) -> None:
+        if words := self._losses.words(keep):
+            self._channels.log(logging.WARNING, words)
+        if still_kept:
+            self._channels.log(
+                logging.WARNING,
+                f"Requests kept in the scheduler: {still_kept}. Run this job again to have "
+                "them judged again.",
+            )
+        if self._audit is not None:
+            self._audit.close()
+
+    def _entered(self, made: Decision, judgement: Judgement, then: str) -> str:
+        """Audit and log a refusal, and return the words for it."""
+        self._audited(made, judgement)
+        why = self._checker.explain(made, judgement.effective)
+        message, is_unavailable = f"{shown(made.url)} is {why}", made.reason in UNAVAILABLE
+        cause = not is_unavailable and (made.rule.text if made.rule else str(made.surface))
+        if self._channels.is_first("refused", judgement.effective.origin, made.reason, cause):
+            level = logging.WARNING if is_unavailable else logging.INFO
+            self._channels.log(level, f"{message}{then}. Others like it are logged at DEBUG.")
+        elif logger.isEnabledFor(logging.DEBUG):
+            self._channels.log(logging.DEBUG, f"{message}{then}.")
+        return message
 
     def _audited(self, made: Decision, judgement: Judgement) -> bool:
         try:
             if self._audit is not None:
                 self._audit.record(made, judgement.effective.rules)
         except OSError as error:
-            self._report.log(
+            self._channels.log(
                 logging.ERROR, f"The audit log cannot be written, so the crawl stops: {error}"
             )
             self._audit_failed()

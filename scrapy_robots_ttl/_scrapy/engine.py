@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import scrapy
 from scrapy import Request
 from scrapy.core.downloader.handlers import DownloadHandlers
-from scrapy.crawler import Crawler, CrawlerProcessBase
+from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.pqueues import DownloaderAwarePriorityQueue
 from scrapy.settings import BaseSettings
@@ -136,16 +136,3 @@ class Engine:
         ]
         position = middlewares.index(ours)
         return any(is_other[:position]), any(is_other[position + 1 :])
-
-
-def on_first_crawler(process: CrawlerProcessBase, prepare: Callable[[Crawler], None]) -> None:
-    """Scrapy's commands make their crawler inside run(), with no hook for a subclass."""
-    create_crawler = process.create_crawler
-
-    def create_and_prepare(spider: Any) -> Crawler:
-        del process.create_crawler  # not for crawls that the spider starts in its turn
-        crawler = create_crawler(spider)
-        prepare(crawler)
-        return crawler
-
-    process.create_crawler = create_and_prepare  # type: ignore[method-assign,assignment]

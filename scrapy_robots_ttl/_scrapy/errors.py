@@ -36,9 +36,10 @@ def _shorten_config_errors() -> None:
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:
-    if record.exc_info and isinstance(error := record.exc_info[1], ConfigError):
-        if str(record.msg).startswith("Unhandled error in Deferred"):
-            return False  # Twisted logs the same error again, in the record that follows
+    error = record.exc_info[1] if record.exc_info else None
+    if isinstance(error, ConfigError):
         record.name, record.msg, record.args = "scrapy_robots_ttl", str(error), ()
         record.exc_info = record.exc_text = None
-    return True
+        return True
+    # Twisted logs it once more, with the traceback in the message.
+    return f"{ConfigError.__module__}.ConfigError: " not in record.getMessage()

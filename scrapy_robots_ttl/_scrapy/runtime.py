@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import math
+import secrets
 import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterable
@@ -52,6 +53,8 @@ class Runtime:
     def __init__(self) -> None:
         #: Ends every wait early, so that each waiter sees that the crawl is closing.
         self.interrupt = Event()
+        #: Tells this run from any other.
+        self.name = secrets.token_hex(8)
         self._timers: set[Any] = set()
         self._tasks: set[Deferred[Any]] = set()
         self._is_closed = False

@@ -38,6 +38,15 @@ def kept_default_queue(settings: BaseSettings) -> bool:
     return is_default and not is_set(settings, "SCHEDULER_PRIORITY_QUEUE")
 
 
+def refuse_keeping_in_vain(settings: BaseSettings) -> None:
+    has_job = settings["JOBDIR"] and names(settings["SCHEDULER"], SCHEDULER)
+    if not (has_job and names(settings["SCHEDULER_PRIORITY_QUEUE"], QUEUE)):
+        raise ConfigError(
+            "ROBOTS_TTL_KEEP needs a scheduler that outlives the run. Set JOBDIR, and leave "
+            f"SCHEDULER_PRIORITY_QUEUE unset or set it to {QUEUE!r}."
+        )
+
+
 def has_middleware(settings: BaseSettings) -> bool:
     """By the settings, before or after the add-ons have had their say."""
     if is_turned_off(settings):

@@ -9,6 +9,8 @@ from scrapy.http import Headers
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.utils.python import to_unicode, without_none_values
 
+from .._core.backoff import BackOff
+from .._core.decision import Keep
 from .._core.origin import host_of, origin_of
 from .._core.policy import FailurePolicy, HostSettings
 from .._core.surfaces import Registry
@@ -24,7 +26,7 @@ _bytes = values.number(1, "bytes")
 #: Each setting's default and reader, by its name less the prefix.
 SETTINGS: dict[str, tuple[object, Callable[[Any], Any]]] = {
     "SECONDS": (3600, values.number(0.05, "seconds")),
-    "FAILURE_POLICY": (FailurePolicy.RFC9309, values.policy),
+    "FAILURE_POLICY": (FailurePolicy.RFC9309, values.one_of(FailurePolicy)),
     "MAX_STALE": (30 * 86400, _seconds),
     "HOLD": (60, _seconds),
     "TIMEOUT": (15, values.number(0.01, "seconds")),
@@ -33,16 +35,18 @@ SETTINGS: dict[str, tuple[object, Callable[[Any], Any]]] = {
     "CRAWL_DELAY": (True, values.flag),
     "MIN_DELAY": (0, _seconds),
     "MAX_DELAY": (300, _seconds),
+    "BACKOFF": (BackOff.ASKED, values.one_of(BackOff)),
     "HOSTS": ({}, values.mapping),
     "SURFACES": ([], values.from_json),
     "DECLARED_ONLY": (False, values.flag),
-    "CLOSE_ON": ([], values.close_on),
+    "CLOSE_ON": ([], values.any_of(CloseOn)),
+    "KEEP": ([], values.any_of(Keep)),
     "STRICT": (False, values.flag),
     "STORE": (None, lambda value: None if value in ("", "None", "memory") else value),
     "CACHE_BYTES": (64 * _MIB, _bytes),
     "AUDIT_LOG": (None, values.path),
 }
-_HOST_KEYS = ("seconds", "failure_policy", "min_delay")
+_HOST_KEYS = ("seconds", "failure_policy", "min_delay", "backoff")
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ class Config:
     surfaces: Registry
     declared_only: bool
     close_on: frozenset[CloseOn]
+    keep: frozenset[Keep]
     strict: bool
     store: object
     cache_bytes: int
@@ -82,8 +87,15 @@ def read_config(settings: BaseSettings, spider: object) -> Config:
     strict.refuse_loosening(settings, spider, got, hosts)
     if got["STRICT"]:
         got = strict.tightened(got)
+    elif not got["CRAWL_DELAY"] and not values.is_set(settings, PREFIX + "BACKOFF"):
+        got["BACKOFF"] = BackOff.OFF
     defaults = HostSettings(
-        got["SECONDS"], got["FAILURE_POLICY"], got["MIN_DELAY"], got["MAX_STALE"], got["HOLD"]
+        got["SECONDS"],
+        got["FAILURE_POLICY"],
+        got["MIN_DELAY"],
+        got["MAX_STALE"],
+        got["HOLD"],
+        got["BACKOFF"],
     )
     surfaces = read_surfaces(settings, spider)
     if got["DECLARED_ONLY"] and not surfaces:
@@ -105,6 +117,7 @@ def read_config(settings: BaseSettings, spider: object) -> Config:
         surfaces=surfaces,
         declared_only=got["DECLARED_ONLY"],
         close_on=got["CLOSE_ON"],
+        keep=got["KEEP"],
         strict=got["STRICT"],
         store=got["STORE"],
         cache_bytes=int(got["CACHE_BYTES"]),

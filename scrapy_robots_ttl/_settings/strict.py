@@ -6,6 +6,7 @@ from typing import Any
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.utils.project import get_project_settings
 
+from .._core.backoff import BackOff
 from .._core.policy import FailurePolicy
 from . import values
 from .values import CloseOn, ConfigError, is_set
@@ -23,6 +24,7 @@ def tightened(got: Mapping[str, Any]) -> dict[str, Any]:
         **got,
         "FAILURE_POLICY": FailurePolicy.CLOSED,
         "MIN_DELAY": max(got["MIN_DELAY"], _MIN_DELAY),
+        "BACKOFF": BackOff.ALWAYS,
         "CLOSE_ON": got["CLOSE_ON"] | _CLOSE_ON,
     }
 
@@ -61,6 +63,7 @@ def _loosening(
         "ROBOTS_TTL_MAX_BYTES": got["MAX_BYTES"] < _MIN_BYTES,
         "ROBOTS_TTL_SECONDS": got["SECONDS"] > _MAX_SECONDS,
         "ROBOTS_TTL_CRAWL_DELAY": not got["CRAWL_DELAY"],
+        "ROBOTS_TTL_BACKOFF": got["BACKOFF"] is not BackOff.ALWAYS,
         # A list that adds something is added; one that only leaves things out is not obeyed.
         "ROBOTS_TTL_CLOSE_ON": got["CLOSE_ON"] < _CLOSE_ON,
     }.items():
@@ -73,3 +76,5 @@ def _loosening(
             yield f"the seconds in ROBOTS_TTL_HOSTS[{pattern!r}]"
         if overrides.get("min_delay", _MIN_DELAY) < _MIN_DELAY:
             yield f"the min_delay in ROBOTS_TTL_HOSTS[{pattern!r}]"
+        if overrides.get("backoff", BackOff.ALWAYS) is not BackOff.ALWAYS:
+            yield f"the backoff in ROBOTS_TTL_HOSTS[{pattern!r}]"

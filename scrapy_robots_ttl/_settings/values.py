@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from scrapy.settings import BaseSettings
 
-from .._core.policy import FailurePolicy
 from .._core.text import Word, shown
 
 T = TypeVar("T")
+W = TypeVar("W", bound=Word)
 _LARGEST = 1e12
 
 
@@ -58,21 +58,27 @@ def flag(value: object) -> bool:
     return word in ("true", "1")
 
 
-def policy(value: object) -> FailurePolicy:
-    try:
-        return FailurePolicy(str(value).strip().lower())
-    except ValueError:
-        raise ValueError(f"one of {', '.join(FailurePolicy)}") from None
+def one_of(words: type[W]) -> Callable[[Any], W]:
+    def reader(value: object) -> W:
+        try:
+            return words(str(value).strip().lower())
+        except ValueError:
+            raise ValueError(f"one of {', '.join(words)}") from None
+
+    return reader
 
 
-def close_on(value: Any) -> frozenset[CloseOn]:
-    try:
-        if isinstance(value, str):
-            value = json.loads(value) if value.lstrip().startswith("[") else value.split(",")
-        words = (str(word).strip().lower() for word in value or ())
-        return frozenset(CloseOn(word) for word in words if word)
-    except (ValueError, TypeError):
-        raise ValueError(f"a list of any of {', '.join(CloseOn)}") from None
+def any_of(words: type[W]) -> Callable[[Any], frozenset[W]]:
+    def reader(value: Any) -> frozenset[W]:
+        try:
+            if isinstance(value, str):
+                value = json.loads(value) if value.lstrip().startswith("[") else value.split(",")
+            given = (str(word).strip().lower() for word in value or ())
+            return frozenset(words(word) for word in given if word)
+        except (ValueError, TypeError):
+            raise ValueError(f"a list of any of {', '.join(words)}") from None
+
+    return reader
 
 
 def from_json(value: object) -> object:

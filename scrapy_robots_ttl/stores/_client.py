@@ -1,7 +1,6 @@
 """The crawl's way to its store: off the reactor, and through the store's outages."""
 
 import re
-import secrets
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -132,7 +131,7 @@ class SharedStoreClient(StoreClient):
         super().__init__(store, runtime)
         self._report = report
         self._name = name
-        self._holder = secrets.token_hex(8)
+        self._holder = runtime.name
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="robots-ttl-store")
         self._closing = threading.Event()
         self._is_down = False

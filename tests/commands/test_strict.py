@@ -31,6 +31,8 @@ async def test_strict_is_slow_single_cookieless_and_cannot_be_talked_out_of_it(s
         {"min_delay": 0.5},
         {"crawl_delay": False},
         {"close_on": []},
+        {"backoff": "asked"},
+        {"hosts": {"*.example": {"backoff": "off"}}},
         {"max_bytes": 2},
         {"seconds": 1e9},
         {"hosts": {"*.example": {"seconds": 1e9}}},

@@ -39,7 +39,7 @@ from scrapy_robots_ttl._scrapy import engine as hooks
 from scrapy_robots_ttl._scrapy.runtime import Wait
 from tests.model.engine import Downloader, Engine, LaterMiddleware, VirtualRuntime
 
-TTL, MAX_STALE, HOLD, PLACES = 8, 32, 4, 3
+TTL, MAX_STALE, HOLD, MAX_DELAY, PLACES = 8, 32, 4, 20, 3
 ORIGINS = ["http://one", "https://one", "http://two", "http://three"]
 AGENTS = ["alpha", "beta"]
 PATHS = ["/a", "/b/1", "/b/2", "/shut"]
@@ -75,12 +75,16 @@ class Promise(RuleBasedStateMachine):
         policy=st.sampled_from(["rfc9309", "open", "closed"]),
         min_delay=st.sampled_from([0, 0, 2]),
         answers=st.tuples(*[ANSWERS] * len(ORIGINS)),
+        keep=st.sampled_from([[], ["unavailable"], ["drift"], ["unavailable", "disallowed"]]),
     )
-    def start(self, policy, min_delay, answers):
-        self.policy, self.min_delay = policy, min_delay
+    def start(self, policy, min_delay, answers, keep):
+        self.policy, self.min_delay, self.keep = policy, min_delay, keep
         own = {"SECONDS": TTL, "MAX_STALE": MAX_STALE, "HOLD": HOLD, "SURFACES": SURFACES}
         own |= {"FAILURE_POLICY": policy, "MIN_DELAY": min_delay, "CONCURRENT_FETCHES": 2}
-        crawler = Crawler(scrapy.Spider, {f"ROBOTS_TTL_{k}": v for k, v in own.items()})
+        own |= {"KEEP": keep, "MAX_DELAY": MAX_DELAY}
+        job = {"JOBDIR": "never made", "SCHEDULER_PRIORITY_QUEUE": HostPriorityQueue}
+        named = {f"ROBOTS_TTL_{name}": value for name, value in own.items()}
+        crawler = Crawler(scrapy.Spider, {**job, **named, "LOGSTATS_INTERVAL": 0})
         crawler.stats = MemoryStatsCollector(crawler)
         self.runtime = VirtualRuntime()
         self.downloader = Downloader(PLACES, self.on_the_wire)
@@ -94,6 +98,7 @@ class Promise(RuleBasedStateMachine):
         self.queue = self.engine.queue = HostPriorityQueue.from_crawler(
             crawler, FifoMemoryQueue, ""
         )
+        self.service.keep_in(self.queue)  # as if it were on disk
         crawler.signals.connect(self.drifted, signals.surface_drifted)
         crawler.signals.connect(self.restored, signals.surface_restored)
 
@@ -102,7 +107,9 @@ class Promise(RuleBasedStateMachine):
         self.answers, self.last_good = defaultdict(list), {}
         self.forgotten, self.fetching = set(), set()
         self.last_ended = defaultdict(lambda: -math.inf)
+        self.paused_until = defaultdict(lambda: -math.inf)
         self.flying, self.outcomes, self.queued = {}, {}, set()
+        self.once_kept = set()
         self.drifts, self.broken, self.is_halted = Counter(), [], False
 
     @property
@@ -171,6 +178,7 @@ class Promise(RuleBasedStateMachine):
         gaps = list(self.permissions((origin, agent), request.url.removeprefix(origin)))
         self.require(gaps, f"{request.url} left against the rules or the policy")
         self.require(not self.is_halted, "a request left after our own close")
+        self.require(self.now >= self.paused_until[host], "a request left during a pause")
         self.require(len(self.flying) < PLACES, "too many pages were in flight")
         if gap := max(min(gaps, default=0), self.min_delay):
             self.seen["paced"] += 1
@@ -185,16 +193,26 @@ class Promise(RuleBasedStateMachine):
         self.queued.discard(request)
         if result is request:
             self.require(request.meta["scheduled"], "one from outside the scheduler was sent back")
-            self.require(self.engine.is_closing or self.is_halted, "one went back with no close")
-            self.seen["returned"] += 1
+            before = len(self.queue)
             self.queued.add(request)
             self.engine.crawl(request)
+            is_kept = len(self.queue) == before
+            is_closing = self.engine.is_closing or self.is_halted
+            self.require(self.keep if is_kept else is_closing, "one went back for no reason")
+            self.seen["kept" if is_kept else "returned"] += 1
+            if is_kept:
+                self.once_kept.add(request)
             return
+        self.seen["let go"] += request in self.once_kept and isinstance(result, Response)
         kind = "answered" if isinstance(result, Response) else result.type
         expected = ["answered", RobotsDisallowed, RobotsUnavailable, CancelledError, OSError]
         if self.is_halted and not request.meta["scheduled"]:
             expected.append(IgnoreRequest)
         self.require(kind in expected, f"{request.url} ended in {result}")
+        if kind is RobotsUnavailable:
+            self.seen[result.value.decision.reason] += 1
+            is_keepable = request.meta["scheduled"] and not request.url.endswith("/shut")
+            self.require(not (is_keepable and "unavailable" in self.keep), "one was not kept")
         self.seen[kind] += 1
         self.outcomes[request].append(kind)
 
@@ -270,12 +288,17 @@ class Promise(RuleBasedStateMachine):
             start()
         self.run_for(0)
 
-    @rule(fail=SELDOM)
-    def downloads_end(self, fail):
+    @rule(fail=SELDOM, retry_after=st.sampled_from([0, 0, 0, 2, 40]))
+    def downloads_end(self, fail, retry_after=0):
         for request in list(self.flying):
-            self.last_ended[host_of(origin_of(request.url))] = self.now
-            download = self.flying.pop(request)
-            download.errback(OSError()) if fail else download.callback(Response(request.url))
+            host, download = host_of(origin_of(request.url)), self.flying.pop(request)
+            self.last_ended[host] = self.now
+            if fail:
+                download.errback(OSError())
+                continue
+            self.paused_until[host] = max(self.paused_until[host], self.now + retry_after)
+            status, headers = (429, {"Retry-After": retry_after}) if retry_after else (200, {})
+            download.callback(Response(request.url, status=status, headers=headers))
         self.run_for(0)
 
     @rule(from_store_too=st.booleans())
@@ -312,10 +335,11 @@ class Promise(RuleBasedStateMachine):
             self.downloads_end(fail=False)
             self.run_for(32)
         assert not self.engine.downloading, "nothing waits for ever"
-        assert len(self.queue) == len(self.queued), "the queue holds what went back"
-        assert self.engine.is_closing or not self.queued, "the queue runs empty"
+        kept = sum(self.queue.kept().values())
+        assert len(self.queue) + kept == len(self.queued), "the queue holds what went back"
+        assert self.engine.is_closing or not len(self.queue), "all but kept requests go on"
         ends = {r: len(kinds) + (r in self.queued) for r, kinds in self.outcomes.items()}
-        assert set(ends.values()) <= {1}, "each request ends in exactly one outcome"
+        assert set(ends.values()) <= {1}, "each request ends once: fetched, refused or kept"
 
 
 async def test_the_promise_holds_whatever_happens(monkeypatch, caplog):
@@ -328,6 +352,6 @@ async def test_the_promise_holds_whatever_happens(monkeypatch, caplog):
     )
     assert set(+Promise.seen) == {
         *("answered", "stale", "paced", "returned", "as another agent", "finished in a close"),
-        *("narrowed", "widened", "partial", "restored"),
+        *("narrowed", "widened", "partial", "restored", "kept", "let go", "backoff", "unavailable"),
         *(RobotsDisallowed, RobotsUnavailable, CancelledError, OSError, IgnoreRequest),
     }

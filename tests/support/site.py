@@ -43,11 +43,28 @@ def in_turn(*replies):
     return lambda hit: next(upcoming)
 
 
+class RateLimit:
+    """Serves *count* pages in any *seconds*, and answers the rest with 429."""
+
+    def __init__(self, count, seconds):
+        self.count, self.seconds = count, seconds
+        self.served, self.refused = [], []
+
+    def __call__(self, hit):
+        if len(self.served) < self.count or hit.time - self.served[-self.count] >= self.seconds:
+            self.served.append(hit.time)
+            return "fine"
+        self.refused.append(hit.time)
+        return status(429, Retry_After=self.seconds)
+
+
 @dataclass
 class Hit:
     target: str
     headers: object
     time: float
+    method: str = "GET"
+    body: str = ""
 
     @property
     def path(self):
@@ -112,8 +129,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         site = self.server
+        body = self.rfile.read(int(self.headers["Content-Length"] or 0)).decode()
         with site.lock:
-            hit = Hit(self.path, self.headers, time.monotonic())
+            hit = Hit(self.path, self.headers, time.monotonic(), self.command, body)
             site.hits.append(hit)
             is_page = hit.path != "/robots.txt"
             site.in_flight += is_page
@@ -130,6 +148,8 @@ class Handler(BaseHTTPRequestHandler):
         else:
             self.close_connection = True
 
+    do_POST = do_GET
+
     def send(self, reply):
         body = reply.body.encode() if isinstance(reply.body, str) else reply.body
         headers = {"Content-Type": "text/html", **reply.headers}
@@ -138,7 +158,7 @@ class Handler(BaseHTTPRequestHandler):
             headers["Connection"] = "close"
         else:
             headers["Content-Length"] = len(body)
-        self.send_response(reply.status)
+        self.send_response_only(reply.status)
         for name, value in headers.items():
             self.send_header(name, str(value))
         self.end_headers()
