@@ -4,11 +4,13 @@ import sys
 
 import scrapy
 
-from . import broad, check, jobdir, loopback, memory, pace, parse
+from . import broad, check, drift, jobdir, loopback, memory, pace, parse
 
 BENCHMARKS = {
     "parse": parse.run,
     "check": check.run,
+    "search": drift.search,
+    "lists": drift.lists,
     "loopback": loopback.run,
     "broad": broad.run,
     "neighbours": pace.neighbours,

@@ -8,7 +8,7 @@ from scrapy import Spider
 from scrapy.utils.project import get_project_settings
 
 from ._core.agent import product_token
-from ._core.drift import drifts
+from ._core.drift import examine
 from ._core.lines import is_text
 from ._core.rules import Group
 from ._core.surfaces import Registry, Surface
@@ -47,7 +47,10 @@ def assert_surfaces_agree(
     body = Path(robots_file).read_bytes()
     if not is_text(body):
         raise AssertionError(f"{robots_file} is not text. Is it still compressed?")
-    found = drifts(surfaces, "", Group(body, token))
-    if found:
-        lines = "".join(f"\n  {drift}" for drift in found)
+    group, lines = Group(body, token), ""
+    for surface in surfaces:
+        drift, is_proven = examine(surfaces, surface, surface._template.origin or "", group)
+        if drift or not is_proven:
+            lines += f"\n  {drift or f'surface {surface.name!r} is not proven: the search gave up'}"
+    if lines:
         raise AssertionError(f"{robots_file} disagrees, for agent '{token}':{lines}")

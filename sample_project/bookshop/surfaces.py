@@ -3,8 +3,8 @@
 from scrapy_robots_ttl import Surface
 
 SHELF = Surface("shelf", "/")
-BOOK = Surface("book", "/books/{id}", example={"id": 1})
-REVIEWS = Surface("reviews", "/reviews/{id}", example={"id": 1})
+BOOK = Surface("book", "/books/{id:int}")
+REVIEWS = Surface("reviews", "/reviews/{id:int}")
 SEARCH = Surface("search", "/search?q={query}", allowed=False, alternative="shelf")
 
 ALL = [SHELF, BOOK, REVIEWS, SEARCH]

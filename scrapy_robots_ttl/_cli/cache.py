@@ -8,17 +8,20 @@ from scrapy import Spider
 from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
 
-from .._core.origin import host_of
+from .._core.agent import product_token
+from .._core.origin import host_of, is_http
 from .._core.policy import is_in_date
 from .._core.record import unpack
+from .._core.rules import Group
 from .._core.text import duration
 from .._reporting.audit import timestamp
 from .._settings.config import Config
 from ..stores import Store
-from ..stores._client import address, open_store
+from ..stores._client import address, open_store, sqlite_file
+from ..stores._memory import MemoryStore
 from . import output, targets
 from .exits import Exit
-from .inquiry import Call
+from .inquiry import Call, Subject
 
 
 def run(call: Call) -> Exit:
@@ -33,11 +36,13 @@ def run(call: Call) -> Exit:
             "no ROBOTS_TTL_STORE is set, so nothing is kept between runs; "
             "if a spider sets it, add --spider NAME"
         )
-    with closing(open_store(subject.config.store, Crawler(Spider, subject.settings))) as store:
+    with closing(_opened(subject)) as store:
         try:
-            keys = sorted(k for k in store.keys() if not origins or k.partition(" ")[0] in origins)  # noqa: SIM118
+            # Keys of other kinds have a word before the origin.
+            every = [k for k in store.keys() if not origins or set(k.split(" ")[:2]) & set(origins)]  # noqa: SIM118
+            keys = sorted(key for key in every if is_http(key))
             entries = [_entry(store, key, subject.config) for key in keys if action == "list"]
-            for key in keys if action == "clear" else ():
+            for key in every if action == "clear" else ():
                 store.delete(key)
         except Exception as error:
             raise UsageError(f"the store {address(subject.config.store)} failed: {error}") from None
@@ -48,11 +53,30 @@ def run(call: Call) -> Exit:
     elif call.as_json:
         output.document(entries=entries)
     elif entries:
-        rows = [(e["origin"], e["state"], duration(e["age"]), e["user_agent"]) for e in entries]
-        output.table(("origin", "state", "age", "User-Agent"), rows)
+        rows = [
+            (
+                e["origin"],
+                e["state"],
+                duration(e["age"]),
+                f"{e['delay']:g} s" if e["delay"] else "-",
+                e["user_agent"],
+            )
+            for e in entries
+        ]
+        output.table(("origin", "state", "age", "delay", "User-Agent"), rows)
     else:
         output.say(f"The store {address(subject.config.store)} holds no entries.")
     return Exit.FINE
+
+
+def _opened(subject: Subject) -> Store:
+    """A SQLite file that is missing is empty, and is not created."""
+    setting = subject.config.store
+    if isinstance(setting, str) and setting.startswith("sqlite:///"):
+        file = sqlite_file(setting)
+        if file.parent.is_dir() and not file.exists():
+            return MemoryStore(1)
+    return open_store(setting, Crawler(Spider, subject.settings))
 
 
 def _entry(store: Store, key: str, config: Config) -> dict[str, Any]:
@@ -69,6 +93,8 @@ def _entry(store: Store, key: str, config: Config) -> dict[str, Any]:
         "user_agent": user_agent,
         "state": state,
         "age": round(age, 3),
+        "delay": copy
+        and Group(copy.body, product_token(config.robots_user_agent or user_agent)).delay,
         "denial": record and record.denial,
         "status": copy and copy.status,
         "source": copy and copy.source,

@@ -1,5 +1,6 @@
 """``scrapy robots check``: the verdict and the rule for each URL."""
 
+from collections import Counter
 from dataclasses import replace
 
 from scrapy.exceptions import UsageError
@@ -22,7 +23,9 @@ def run(call: Call) -> Exit:
             return call.known_origins(subject)
         return list(subject.config.surfaces.origins) or [targets.NOWHERE]
 
-    urls = targets.urls(call.args, known_origins)
+    mistakes = targets.Mistakes()
+    urls = targets.urls(call.args, known_origins, mistakes)
+    mistakes.close()
     if not urls:
         raise UsageError("check needs a URL, a path, or - and a list on stdin")
     by_origin: dict[str, list[str]] = {}
@@ -30,22 +33,32 @@ def run(call: Call) -> Exit:
         by_origin.setdefault(origin_of(url), []).append(url)
     found: dict[str, tuple[Decision, str]] = {}
 
-    def answer(service: RobotsService, effective: EffectiveRules) -> None:
+    def answer(service: RobotsService, effective: EffectiveRules) -> list[int]:
         for url in by_origin[effective.origin]:
             made = service.decide(url, effective)
             made = replace(made, url=made.url.removeprefix(targets.NOWHERE))
             found[url] = made, output.why(made, effective)
+        return []
 
     if call.opts.no_robots:
         warn_of_override()
     call.ask([Question(subject, list(by_origin), answer)])
     results = [found[url] for url in urls]
+    listed = [(made, why) for made, why in results if not (call.opts.refused and made.allowed)]
+    totals = Counter({"allowed": 0, "refused": 0})
+    totals.update(_verdict(made) for made, _ in results)
+    totals.update(["skipped"] * mistakes.count)
     if call.as_json:
-        output.document(decisions=[{**decision_fields(made), "why": why} for made, why in results])
+        decisions = [{**decision_fields(made), "why": why} for made, why in listed]
+        output.document(decisions=decisions, totals=totals)
     else:
-        rows = [(_verdict(made), made.url, why) for made, why in results]
-        output.table(("verdict", "URL", "why"), rows)
-    return max(_exit_code(made) for made, _ in results)
+        if listed:
+            rows = [(_verdict(made), made.url, why) for made, why in listed]
+            output.table(("verdict", "URL", "why"), rows)
+        output.totals({name.title(): count for name, count in totals.items()})
+    return max(
+        Exit.USAGE if mistakes.count else Exit.FINE, *(_exit_code(made) for made, _ in results)
+    )
 
 
 def _verdict(made: Decision) -> str:

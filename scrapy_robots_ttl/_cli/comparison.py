@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._core.drift import Kind, kind_of
+from .._core.drift import Kind, examine, overlaps_of
 from .._core.rules import Group, Rule
 from .._core.surfaces import Registry, Surface, example_url
 from .._reporting.audit import rule_fields
@@ -13,10 +13,13 @@ from .targets import NOWHERE
 
 class Compared(NamedTuple):
     surface: Surface
+    #: Its example, or the witness of its drift.
     url: str
     allowed: bool
     rule: Rule | None
     drift: Kind | None
+    overlaps: list[tuple[str, Rule | None]]
+    is_proven: bool
 
     def fields(self) -> dict[str, object]:
         return {
@@ -27,15 +30,28 @@ class Compared(NamedTuple):
             "allowed": self.allowed,
             "rule": rule_fields(self.rule),
             "drift": self.drift,
+            "overlaps": [
+                {"url": url.removeprefix(NOWHERE), "rule": rule_fields(rule)}
+                for url, rule in self.overlaps
+            ],
+            "proven": self.is_proven,
         }
 
 
 def compare(surfaces: Registry, origin: str, group: Group) -> list[Compared]:
     rows = []
     for surface in surfaces.of(origin):
-        url = example_url(surface, origin)
-        allowed = group.allows(url)
-        rows.append(Compared(surface, url, allowed, group.rule_for(url), kind_of(surface, allowed)))
+        drift, is_proven = examine(surfaces, surface, origin, group)
+        overlaps: list[tuple[str, Rule | None]] = []
+        if drift is None and is_proven:
+            overlaps, is_proven = overlaps_of(surfaces, surface, origin, group)
+        url = drift.url if drift else example_url(surface, origin)
+        kind = drift.kind if drift else None
+        rows.append(
+            Compared(
+                surface, url, group.allows(url), group.rule_for(url), kind, overlaps, is_proven
+            )
+        )
     return rows
 
 
@@ -46,9 +62,16 @@ def print_table(rows: Sequence[Compared]) -> None:
             (
                 row.surface.name,
                 "allowed" if row.surface.allowed else "disallowed",
-                row.drift or "-",
+                row.drift or ("-" if row.is_proven else "not proven"),
                 output.rule_words(row.rule),
             )
             for row in rows
         ],
     )
+    for row in rows:
+        verdict = "disallowed" if row.surface.allowed else "allowed"
+        if row.drift:
+            output.say(f"Drift: {row.surface.name}: {row.url.removeprefix(NOWHERE)} is {verdict}")
+        for url, rule in row.overlaps:
+            words = f"{url.removeprefix(NOWHERE)} is {verdict} ({output.rule_words(rule)})"
+            output.say(f"Overlap: {row.surface.name}: {words}")

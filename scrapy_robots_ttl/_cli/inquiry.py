@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 from scrapy import Spider
 from scrapy.crawler import Crawler, CrawlerProcessBase
 from scrapy.exceptions import UsageError
@@ -22,12 +20,13 @@ from .._components.middleware import service_of
 from .._components.service import RobotsService
 from .._core.change import RulesChange
 from .._core.decision import EffectiveRules
+from .._scrapy.runtime import Wait
 from .._settings.config import Config, read_config, unused_settings
 from .._settings.mode import MODES, Mode
 from .._settings.values import ConfigError
 from ..stores._client import open_store
 from .exits import Exit
-from .output import note
+from .output import note, progress
 
 _ABOVE_ALL = 100
 _MAX_AT_ONCE = 32
@@ -74,9 +73,12 @@ class Question:
     subject: Subject
     origins: Sequence[str]
     #: Called as each origin's answer comes, in place of keeping it: a list may have very many.
-    on_answer: Callable[[RobotsService, EffectiveRules], None] | None = None
+    #: It yields the size of each piece of work that it has done.
+    on_answer: Callable[[RobotsService, EffectiveRules], Iterable[int]] | None = None
     answers: dict[str, EffectiveRules] = field(default_factory=dict)
-    changes: list[RulesChange] = field(default_factory=list)
+    changes: dict[str, RulesChange] = field(default_factory=dict)
+    #: For the progress bar, if there is more to do than to read each origin's rules.
+    work: int = 0
     answered: int = 0
 
 
@@ -144,17 +146,11 @@ class Call:
                 scratch = Crawler(Spider, question.subject.settings)
                 open_store(question.subject.config.store, scratch).close()
         total = sum(len(question.origins) for question in questions)
-        with Progress(
-            *Progress.get_default_columns()[:2],
-            MofNCompleteColumn(),
-            console=Console(stderr=True),
-            transient=True,
-            redirect_stdout=False,
-            disable=total < 2 or not sys.stderr.isatty(),
-        ) as progress:
-            bar = progress.add_task("Reading robots.txt", total=total)
+        work = sum(question.work or len(question.origins) for question in questions)
+        what = "Reading robots.txt" if work == total else "Checking URLs"
+        with progress(what, work, counts=True) as advance:
             for question in questions:
-                probe = _probe(question, self.process.settings, lambda: progress.advance(bar))
+                probe = _probe(question, self.process.settings, advance)
                 crawler = self.process.create_crawler(probe)
                 MODES[crawler] = mode
                 self.process.crawl(crawler)
@@ -183,7 +179,7 @@ class _OnlyDownload(Addon):
         settings.setdict(_BARE_CRAWL, _ABOVE_ALL)
 
 
-def _probe(question: Question, process: Settings, advance: Callable[[], None]) -> type[Spider]:
+def _probe(question: Question, process: Settings, advance: Callable[[int], object]) -> type[Spider]:
     subject = question.subject
 
     class Probe(Spider):
@@ -207,7 +203,7 @@ def _probe(question: Question, process: Settings, advance: Callable[[], None]) -
                 note("stored copies were used; -s ROBOTS_TTL_STORE=None asks the sites")
 
         def changed(self, change: RulesChange) -> None:
-            question.changes.append(change)
+            question.changes[change.origin] = change
 
         async def start(self) -> AsyncIterator[Any]:
             self.crawler.signals.connect(self.changed, signals.rules_changed)
@@ -228,8 +224,12 @@ def _probe(question: Question, process: Settings, advance: Callable[[], None]) -
                 if question.on_answer is None:
                     question.answers[origin] = effective
                 else:
-                    question.on_answer(service, effective)
+                    for steps in question.on_answer(service, effective):
+                        advance(steps)
+                        await service.runtime.wait(Wait(None, 0))
+                        if service.is_closing:
+                            return
                 question.answered += 1
-                advance()
+                advance(1)
 
     return Probe

@@ -8,7 +8,7 @@ from scrapy.crawler import CrawlerProcessBase
 from scrapy.exceptions import UsageError
 
 from .._settings.values import ConfigError
-from . import cache, check, drift, show, verify
+from . import cache, check, drift, show, surfaces, verify
 from .exits import Exit
 from .inquiry import Call
 
@@ -18,12 +18,16 @@ _FLAGS = {
     "agent": "--agent",
     "file": "--file",
     "no_robots": "--no-robots",
+    "refused": "--refused",
+    "urls": "--urls",
+    "fail_on": "--fail-on",
 }
 _OF_RULES = ("spider", "spargs", "agent", "file")
 #: Each sub-command, with the options that it takes besides --format.
 _SUBCOMMANDS = {
-    "check": (check.run, (*_OF_RULES, "no_robots")),
-    "drift": (drift.run, _OF_RULES),
+    "check": (check.run, (*_OF_RULES, "no_robots", "refused")),
+    "drift": (drift.run, (*_OF_RULES, "urls", "fail_on")),
+    "surfaces": (surfaces.run, _OF_RULES),
     "cache": (cache.run, ("spider", "spargs")),
     "verify": (verify.run, ()),
 }

@@ -2,9 +2,12 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 
 from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TaskProgressColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -15,7 +18,7 @@ from .._core.text import escaped, shown
 
 FORMAT = 1
 _STYLES = {"allowed": "green", "refused": "red", "unavailable": "red", "overridden": "yellow"}
-_STYLES |= dict.fromkeys(("narrowed", "widened"), "red")
+_STYLES |= dict.fromkeys(("narrowed", "widened", "partial"), "red")
 #: A piped column is padded up to this, so that one long cell does not widen every row.
 _MAX_PADDING = 60
 
@@ -35,6 +38,28 @@ def note(message: str) -> None:
 
 def document(**fields: object) -> None:
     print(json.dumps({"version": FORMAT, **fields}, indent=2))
+
+
+def totals(counts: dict[str, int]) -> None:
+    say(" ".join(f"{name}: {count}." for name, count in counts.items()))
+
+
+@contextmanager
+def progress(
+    what: str, total: int | None, *, counts: bool = False
+) -> Iterator[Callable[[int], object]]:
+    """A bar on a terminal's stderr, and the function that advances it."""
+    if not sys.stderr.isatty() or total == 1:
+        yield lambda steps: None
+        return
+    columns = [
+        *Progress.get_default_columns()[:2],
+        MofNCompleteColumn() if counts else TaskProgressColumn(),
+    ]
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        yield partial(bar.advance, bar.add_task(what, total=total))
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

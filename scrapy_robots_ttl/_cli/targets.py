@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from scrapy import Request
@@ -15,7 +16,7 @@ from .output import note
 #: Stands in when --file is asked about bare paths.
 NOWHERE = "http://saved-file.invalid"
 _DOMAIN = re.compile(r"(?:[^\W_][\w-]*\.)+[^\W\d_][\w-]+(?:[/?#]|$)")
-
+_MISTAKES_SHOWN = 10
 _FILE_NAME = re.compile(r"[\w.-]+\.(?:txt|csv|list)", re.IGNORECASE)
 
 
@@ -38,19 +39,53 @@ def typed(args: list[str]) -> Iterator[Typed]:
                 yield Typed(line.strip(), f"line {number}: ")
 
 
-def urls(args: list[str], known_origins: Callable[[], list[str]]) -> list[str]:
+class Mistakes:
+    """Lines of a list that are no URL. They are reported, and the list goes on."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def note(self, mistake: UsageError) -> None:
+        self.count += 1
+        if self.count <= _MISTAKES_SHOWN:
+            note(f"skipped {mistake}")
+
+    def close(self) -> None:
+        if self.count > _MISTAKES_SHOWN:
+            note(f"skipped {self.count - _MISTAKES_SHOWN} more lines that are no URL")
+
+
+def urls(
+    args: list[str], known_origins: Callable[[], list[str]], mistakes: Mistakes | None = None
+) -> list[str]:
     """Each as the crawl would request it. Paths go to the one origin that is known."""
-    items = list(typed(args))
-    whole = {item: _whole(item) for item in items if not _is_path(item)}
-    if guessed := sum("://" not in item.text[:8] for item in whole):
+    items, whole = list(typed(args)), {}
+    for item in (item for item in items if not _is_path(item)):
+        try:
+            whole[item] = _whole(item)
+        except UsageError as mistake:
+            if mistakes is None or not item.where:
+                raise
+            mistakes.note(mistake)
+    if guessed := sum(map(lacks_scheme, whole)):
         note(f"https:// is assumed where the scheme is missing ({guessed} of {len(items)} URLs)")
-    if path := next(filter(_is_path, items), None):
-        origins = list(dict.fromkeys(map(origin_of, whole.values()))) or known_origins()
-        if len(origins) != 1:
-            why = f"it could be on any of {len(origins)} sites" if origins else "no site is known"
-            raise path.mistake(f"is a path, and {why}; give the whole URL, or --spider")
-        whole |= {item: _url(item, origins[0]) for item in items if _is_path(item)}
-    return [whole[item] for item in items]
+    sites = cache(lambda: list(dict.fromkeys(map(origin_of, whole.values()))) or known_origins())
+    return [
+        whole.get(item) or url(item, sites) for item in items if item in whole or _is_path(item)
+    ]
+
+
+def url(item: Typed, known_origins: Callable[[], list[str]]) -> str:
+    if not _is_path(item):
+        return _whole(item)
+    if len(sites := known_origins()) != 1:
+        why = f"it could be on any of {len(sites)} sites" if sites else "no site is known"
+        raise item.mistake(f"is a path, and {why}; give the whole URL, or --spider")
+    return _url(item, sites[0])
+
+
+def lacks_scheme(item: Typed) -> bool:
+    return "://" not in item.text[:8] and not _is_path(item)
 
 
 def origins(args: list[str]) -> list[str]:

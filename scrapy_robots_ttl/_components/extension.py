@@ -81,10 +81,11 @@ class RobotsTTLExtension:
 
 def start_origins(spider: object) -> list[str]:
     origins: dict[str, None] = {}
-    urls = getattr(spider, "start_urls", ())
-    for url in urls if isinstance(urls, list | tuple | set) else ():  # never use up a generator
-        with suppress(ValueError, TypeError):
-            origins[origin_of(url)] = None
+    for name in ("start_urls", "sitemap_urls"):
+        urls = getattr(spider, name, ())
+        for url in urls if isinstance(urls, list | tuple | set) else ():  # never use up a generator
+            with suppress(ValueError, TypeError):
+                origins[origin_of(url)] = None
     return list(origins)
 
 

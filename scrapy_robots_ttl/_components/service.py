@@ -22,6 +22,7 @@ from .._rules.cache import Pending, RulesCache
 from .._rules.context import UserAgents
 from .._rules.entries import Entries
 from .._rules.fetch import Fetcher, SavedFile
+from .._rules.news import News
 from .._rules.parser import Parser
 from .._rules.refresh import Loader
 from .._scrapy.commands import is_interactive
@@ -75,7 +76,10 @@ class RobotsService:
             self._store = SharedStoreClient(store, runtime, report, address(config.store))
         fetcher = Fetcher(crawler, runtime, config, report)
         saved = mode.saved_file and SavedFile(*mode.saved_file, config.max_bytes, runtime.time())
-        loader = Loader(runtime, config, agents, saved or fetcher, self._store, mode.always_fetch)
+        news = News(self._store, mode, str(getattr(crawler.spidercls, "name", "")))
+        loader = Loader(
+            runtime, config, agents, saved or fetcher, self._store, news, mode.always_fetch
+        )
         entries = Entries(parsed_bytes, self._evicted)
         self._cache = cache = RulesCache(runtime, config, report, agents, parser, loader, entries)
 

@@ -1,7 +1,7 @@
 """The difference in meaning between two copies of a robots.txt."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from urllib.parse import unquote_to_bytes
 from weakref import WeakKeyDictionary
 
@@ -18,6 +18,8 @@ class RulesChange:
     origin: str
     added: tuple[Rule, ...]
     removed: tuple[Rule, ...]
+    #: By the name of each surface that the change touches, a URL whose verdict it turned.
+    surfaces: Mapping[str, str] = field(default_factory=dict, compare=False)
 
 
 def compare(origin: str, before: Group, after: Group) -> RulesChange | None:

@@ -4,8 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .rules import Group, Rule
-from .surfaces import Surface, example_url
+from .surfaces import Registry, Surface, example_url
 from .text import Word, shown
+from .witness import search_of
+
+_MAX_OVERLAPS = 10
 
 
 class Kind(Word):
@@ -19,7 +22,7 @@ class Drift:
     surface: Surface
     origin: str
     kind: Kind
-    #: The surface's example, or for ``partial`` the request that was refused.
+    #: The surface's example, a witness, or a request that was refused.
     url: str
     rule: Rule | None
 
@@ -34,19 +37,47 @@ class Drift:
         )
 
 
-def kind_of(surface: Surface, example_is_allowed: bool) -> Kind | None:
-    if example_is_allowed == surface.allowed:
-        return None
-    return Kind.NARROWED if surface.allowed else Kind.WIDENED
+def examine(
+    surfaces: Registry, surface: Surface, origin: str, group: Group
+) -> tuple[Drift | None, bool]:
+    """The surface's drift, if it has one, and whether that answer is proven."""
+    search = search_of(surfaces, origin, surface)
+    if search.example_differs(group):
+        url, kind = example_url(surface, origin), Kind.NARROWED
+    elif not surface._template.is_typed:
+        return None, True
+    else:
+        targets, is_complete = search.witnesses(group, 1)
+        if not targets:
+            return None, is_complete
+        url, kind = (surface._template.origin or origin) + targets[0], Kind.PARTIAL
+    kind = kind if surface.allowed else Kind.WIDENED
+    return Drift(surface, origin, kind, url, group.rule_for(url)), True
 
 
-def drifts(surfaces: Iterable[Surface], origin: str, group: Group) -> list[Drift]:
-    """The surfaces whose example gets another verdict than was declared."""
-    found = []
-    for surface in surfaces:
+def overlaps_of(
+    surfaces: Registry, surface: Surface, origin: str, group: Group
+) -> tuple[list[tuple[str, Rule | None]], bool]:
+    """A witness for each of the first few rules that reach into an untyped gap. It is no drift,
+    since the spider may never put such a value there. Then whether the answer is proven."""
+    if surface._template.is_typed or not surface._template.types:
+        return [], True
+    targets, is_complete = search_of(surfaces, origin, surface).witnesses(group, _MAX_OVERLAPS)
+    by_rule: dict[Rule | None, str] = {}
+    for target in targets:
+        by_rule.setdefault(group.rule_for(origin + target), origin + target)
+    return [(url, rule) for rule, url in by_rule.items()], is_complete or bool(targets)
+
+
+def turned(surfaces: Registry, origin: str, before: Group, after: Group) -> dict[str, str]:
+    """For each surface that a change touches, a URL whose verdict it turned."""
+    found = {}
+    for surface in surfaces.of(origin):
         url = example_url(surface, origin)
-        if kind := kind_of(surface, group.allows(url)):
-            found.append(Drift(surface, origin, kind, url, group.rule_for(url)))
+        if before.allows(url) != after.allows(url):
+            found[surface.name] = url
+        elif targets := search_of(surfaces, origin, surface).turned(before, after).targets:
+            found[surface.name] = origin + targets[0]
     return found
 
 
@@ -60,11 +91,11 @@ class DriftTracker:
         return [drift for by_key in self._open.values() for drift in by_key.values()]
 
     def adopt(
-        self, surfaces: Iterable[Surface], origin: str, agent: str, group: Group
+        self, found: Iterable[Drift], origin: str, agent: str, group: Group
     ) -> tuple[list[Drift], list[Drift]]:
-        """The drifts that new rules start, and those that they end."""
+        """Given what is *found* under new rules: the drifts that start, and those that end."""
         before = self._open.pop((origin, agent), {})
-        after = {(d.surface.name, d.kind): d for d in drifts(surfaces, origin, group)}
+        after = {(d.surface.name, d.kind): d for d in found}
         for key, drift in before.items():
             if key in after or (drift.kind is Kind.PARTIAL and not group.allows(drift.url)):
                 after[key] = drift

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from urllib.parse import quote, unquote
 
 from protego import Protego
@@ -84,6 +84,10 @@ def _parse(patterns: Iterable[Pattern]) -> Protego:
     return Protego.parse("user-agent:*\n" + _LINE_BREAKS.sub(lambda c: quote(c[0]), text))
 
 
+#: Naming the rule for many URLs asks about the same patterns again and again.
+_parse_few = lru_cache(maxsize=512)(_parse)
+
+
 def _has_dots(url: str) -> bool:
     return ("/." in url or "/%" in url) and _DOT_SEGMENT.search(url) is not None
 
@@ -106,10 +110,10 @@ def _resolved(url: str) -> str:
 def _longest_match(patterns: Iterable[str], allow: bool, url: str) -> str | None:
     best = None
     for pattern in patterns:
-        alone = [(False, "/"), (True, pattern)] if allow else [(False, pattern)]
-        if _parse(alone).can_fetch(url, "*") != allow:
+        alone = ((False, "/"), (True, pattern)) if allow else ((False, pattern),)
+        if _parse_few(alone).can_fetch(url, "*") != allow:
             continue
         # Allow wins a tie, so a Disallow that beats it is the longer by Protego's measure.
-        if best is None or not _parse([(True, best), (False, pattern)]).can_fetch(url, "*"):
+        if best is None or not _parse_few(((True, best), (False, pattern))).can_fetch(url, "*"):
             best = pattern
     return best

@@ -7,6 +7,7 @@ import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote
 
 FORMAT = 1
 _LARGEST_BODY = 1 << 30
@@ -50,8 +51,9 @@ class Record:
     with_login: bool = False
 
 
-def key_of(origin: str, user_agent: str) -> str:
-    return f"{origin} {user_agent}"
+def key_of(origin: str, user_agent: str, kind: str = "") -> str:
+    """A *kind* marks what is kept beside the record that crawls go by."""
+    return f"{quote(kind, safe=':')} " * bool(kind) + f"{origin} {user_agent}"
 
 
 def pack(record: Record) -> bytes:

@@ -10,7 +10,6 @@ from .text import shown
 
 _NAME = re.compile(r"[\w.:-]+(?: [\w.:-]+)*")
 _KEYS = ("name", "template", "allowed", "example", "alternative")
-_STAND_IN = "example"
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Surface:
         """The URL with each gap filled, the values quoted. A bare path stays a bare path."""
         try:
             self._check_names("url()", values)
-            if missing := [name for name in self._template.names if name not in values]:
+            if missing := [name for name in self._template.types if name not in values]:
                 raise ValueError(f"url() needs a value for {missing[0]!r}")
             return self._template.build(values)
         except ValueError as error:
@@ -66,13 +65,14 @@ class Surface:
 
     def _check_names(self, where: str, values: Mapping[str, object]) -> None:
         for name in values:
-            if name not in self._template.names:
+            if name not in self._template.types:
                 raise ValueError(f"{where} names {name!r}, which is no gap in {self.template!r}")
 
 
 def example_url(surface: Surface, origin: str) -> str:
     template = surface._template
-    url = template.build({**dict.fromkeys(template.names, _STAND_IN), **(surface.example or {})})
+    defaults = {name: kind.example for name, kind in template.types.items()}
+    url = template.build({**defaults, **(surface.example or {})})
     return url if template.origin else origin + url
 
 
@@ -113,6 +113,11 @@ class Registry:
     def of(self, origin: str) -> list[Surface]:
         """The surfaces that apply to *origin*, in the order of their declaration."""
         return [s for s in self if s._template.origin in (origin, None)]
+
+    def more_specific(self, surface: Surface, origin: str) -> list[Surface]:
+        """Those that :meth:`match` tries before *surface*."""
+        ranked = self._by_origin.get(origin, self.bare)
+        return ranked[: ranked.index(surface)]
 
     def match(self, origin: str, url: str) -> Surface | None:
         candidates = self._by_origin.get(origin, self.bare)

@@ -123,6 +123,8 @@ class Reporter:
             listed = ", ".join(map(str, rules[:_MAX_LINES_SHOWN]))
             if rules:
                 parts.append(f"{verb} {listed}" + (f" and {more} more" if more > 0 else ""))
+        if change.surfaces:
+            parts.append(f"it touches the surfaces {', '.join(change.surfaces)}")
         self.log(logging.INFO, f"{shown(change.origin)}/robots.txt changed: {'; '.join(parts)}.")
         self._send(signals.rules_changed, change=change)
 

@@ -1,14 +1,20 @@
 """What is told about surfaces: their counts, their drift, and the table at the close."""
 
 import logging
+from contextlib import suppress
+from itertools import islice
 
 from .. import signals
 from .._core.decision import Decision, Reason
-from .._core.drift import Drift, DriftTracker
+from .._core.drift import Drift, DriftTracker, examine
+from .._core.learn import Learner
+from .._core.proposals import proposals
 from .._core.rules import Group
 from .._core.surfaces import Registry, Surface
 from .._core.text import shown
 from .channels import Channels
+
+_SHAPES_SHOWN = 5
 
 
 class SurfaceReport:
@@ -17,12 +23,15 @@ class SurfaceReport:
         self._surfaces = surfaces
         self._has_surfaces = bool(surfaces)
         self._drift = DriftTracker()
+        self._undeclared = Learner(max_shapes=2000)
 
     def requested(self, surface: Surface | None, url: str) -> None:
         if surface is not None:
             self._channels.count(f"surface/{surface.name}/requests")
         elif self._has_surfaces:
             self._channels.count("undeclared")
+            with suppress(ValueError):  # its host is not valid
+                self._undeclared.add(url)
 
     def refused(self, decision: Decision) -> None:
         self.requested(decision.surface, decision.url)
@@ -39,7 +48,18 @@ class SurfaceReport:
                 self._drifted(started, decision.agent)
 
     def adopted(self, origin: str, agent: str, group: Group) -> None:
-        started, ended = self._drift.adopt(self._surfaces.of(origin), origin, agent, group)
+        found = []
+        for surface in self._surfaces.of(origin):
+            drift, is_proven = examine(self._surfaces, surface, origin, group)
+            if drift is not None:
+                found.append(drift)
+            if not is_proven and self._channels.is_first("not proven", origin, surface.name):
+                self._channels.log(
+                    logging.WARNING,
+                    f"Surface '{surface.name}' is not proven free of drift at {shown(origin)}: the "
+                    "rules are too intricate to search. Each request is still checked.",
+                )
+        started, ended = self._drift.adopt(found, origin, agent, group)
         for drift in ended:
             self._channels.log(
                 logging.INFO,
@@ -75,7 +95,9 @@ class SurfaceReport:
         width = max(len(row[0]) for row in rows)
         lines = [f"  {a:<{width}}  {b:<10}  {c:>8}  {d:>7}  {e}" for a, b, c, d, e in rows]
         if undeclared := counted("undeclared"):
-            lines.append(f"  Requests on no surface: {undeclared}")
+            lines.append(f"  Requests on no surface: {undeclared}. The commonest:")
+            for one in islice(proposals(self._undeclared.shapes()), _SHAPES_SHOWN):
+                lines.append(f"  {one.urls:>8}  {shown(one.surface.template)}")
         if unused:
             lines.append(f"  Never used: {', '.join(unused)}")
         self._channels.log(logging.INFO, "\n".join(["Surfaces:", *lines]))

@@ -15,6 +15,7 @@ from .._core.agent import product_token
 from .._core.answer import Failed
 from .._core.change import compare
 from .._core.decision import EffectiveRules, Rules
+from .._core.drift import turned
 from .._core.origin import host_of
 from .._core.policy import Outage, RulesState
 from .._core.record import Record
@@ -213,7 +214,7 @@ class RulesCache:
                 self._report.outage_ended(origin)
         if entry is not None and is_in_force:
             is_ours = had is not None and had.effective.agent == entry.effective.agent
-            self._adopt(origin, entry, had.record if had and is_ours else loaded.replaced)
+            self._adopt(origin, entry, had.record if had and is_ours else loaded.last_heard)
 
     def _fail(self, refresh: Refresh, failure: Failed) -> RulesState:
         settings, now = refresh.order.settings, self._runtime.time()
@@ -248,7 +249,8 @@ class RulesCache:
         assert entry.rules is not None
         earlier = self._rules(before) if before else None
         if earlier and (change := compare(origin, earlier.group, entry.rules.group)):
-            self._report.changed(change)
+            touched = turned(self._config.surfaces, origin, earlier.group, entry.rules.group)
+            self._report.changed(replace(change, surfaces=touched))
         self._report.adopted(origin, entry.effective.agent, entry.rules.group)
 
 

@@ -13,6 +13,7 @@ from .._settings.config import Config
 from ..stores._client import LEASE_SECONDS, StoreClient
 from .context import FetchContext, UserAgents
 from .fetch import Fetcher, SavedFile
+from .news import News
 
 _LEASE_POLL_SECONDS = 0.1
 #: A record stays in the store at least this long past its TTL, for rules_changed.
@@ -30,13 +31,17 @@ class Order:
     #: Set when the crawl closes. Under Twisted, the cancelled fetch looks like a failed one.
     is_cancelled: bool = False
 
+    @property
+    def keep(self) -> float:
+        return self.settings.seconds + max(self.settings.max_stale, _KEEP_SECONDS)
+
 
 class Loaded(NamedTuple):
     user_agent: str
     #: The newest record that there is. After a failure it is out of date.
     record: Record | None
-    #: The record that the site's answer replaced.
-    replaced: Record | None = None
+    #: The record to compare it with, for rules_changed.
+    last_heard: Record | None = None
     failure: Failed | None = None
 
 
@@ -47,6 +52,7 @@ class Loader:
     agents: UserAgents
     fetcher: Fetcher | SavedFile
     store: StoreClient
+    news: News
     #: Ask the site even when the store has a record that is in date.
     always_fetch: bool = False
 
@@ -69,7 +75,8 @@ class Loader:
             while True:
                 known = await self.stored(order.origin, order.user_agent, known)
                 if known is not None and self._will_do(known, order):
-                    return Loaded(order.user_agent, known)
+                    heard = await self.news.last_heard(order.origin, known, None, order.keep)
+                    return Loaded(order.user_agent, known, heard)
                 if is_our_turn or self.runtime.monotonic() > give_up_at:
                     return await self._from_site(order, known)
                 is_our_turn = not await self.store.acquire(lease)
@@ -101,9 +108,9 @@ class Loader:
             record = Record(user_agent, self.runtime.time(), copy, outcome.reason, with_login)
         else:
             record = Record(user_agent, outcome.fetched_at, outcome, None, with_login)
-        keep = settings.seconds + max(settings.max_stale, _KEEP_SECONDS)
-        await self.store.put(origin, record, keep)
-        return Loaded(user_agent, record, replaced=known)
+        heard = await self.news.last_heard(origin, record, known, order.keep)
+        await self.store.put(origin, record, order.keep)
+        return Loaded(user_agent, record, heard)
 
 
 def _if_same_agent(record: Record | None, user_agent: str) -> Record | None:

@@ -8,13 +8,16 @@ from typing import Any
 
 from scrapy.crawler import Crawler, CrawlerProcessBase
 
-_INTERACTIVE = ("scrapy.commands.fetch", "scrapy.commands.shell")
+
+def is_running(*modules: str) -> bool:
+    """Whether the main thread is inside one of these. Neither settings nor argv say so."""
+    frames = traceback.walk_stack(sys._current_frames().get(threading.main_thread().ident or 0))
+    return any(frame.f_globals.get("__name__") in modules for frame, _ in frames)
 
 
 def is_interactive() -> bool:
-    """Whether ``fetch``, ``view`` or ``shell`` is running. Neither settings nor argv say so."""
-    frames = traceback.walk_stack(sys._current_frames().get(threading.main_thread().ident or 0))
-    return any(frame.f_globals.get("__name__") in _INTERACTIVE for frame, _ in frames)
+    """Whether the command is ``fetch``, ``view`` or ``shell``."""
+    return is_running("scrapy.commands.fetch", "scrapy.commands.shell")
 
 
 def on_first_crawler(process: CrawlerProcessBase, prepare: Callable[[Crawler], None]) -> None:

@@ -7,7 +7,10 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from twisted.logger import globalLogBeginner
+
 from .._settings.values import ConfigError
+from .commands import is_running
 
 
 @contextmanager
@@ -31,6 +34,9 @@ def _shorten_config_errors() -> None:
             print_traceback(kind, error, traceback)
 
     sys.excepthook = print_error
+    if is_running("scrapy.cmdline"):
+        # Until its logging has begun, Twisted also prints each unhandled error to stderr itself.
+        globalLogBeginner.beginLoggingTo([], discardBuffer=True, redirectStandardIO=False)
     for name in ("asyncio", "twisted"):
         logging.getLogger(name).addFilter(_without_traceback)
 
@@ -40,6 +46,4 @@ def _without_traceback(record: logging.LogRecord) -> bool:
     if isinstance(error, ConfigError):
         record.name, record.msg, record.args = "scrapy_robots_ttl", str(error), ()
         record.exc_info = record.exc_text = None
-        return True
-    # Twisted logs it once more, with the traceback in the message.
-    return f"{ConfigError.__module__}.ConfigError: " not in record.getMessage()
+    return True

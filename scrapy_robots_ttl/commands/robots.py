@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _FORMS = """[URL]              the rules, pace and surfaces of a site
   scrapy robots check URL...       verdict and rule; - reads stdin
   scrapy robots drift [URL...]     each spider's surfaces, checked afresh
+  scrapy robots surfaces FILE      learn surfaces from URLs or an audit log
   scrapy robots cache list         what ROBOTS_TTL_STORE holds
   scrapy robots cache clear [URL]  remove all of it, or one site's
   scrapy robots verify LOG...      replay audit logs"""
@@ -44,6 +45,9 @@ class Command(ScrapyCommand):
         add("--agent", help="judge as this product token or User-Agent")
         add("--file", metavar="PATH", help="read a saved robots.txt, with no network")
         add("--format", choices=("table", "json"), default="table", help="default: table")
+        add("--refused", action="store_true", help="with check: list only the refused URLs")
+        add("--urls", metavar="FILE", help="with drift: also check this list or audit log")
+        add("--fail-on", action="append", choices=("overlap", "change"), help="with drift: exit 6")
         add("--no-robots", action="store_true", help="with check: let disallowed URLs through")
 
     def process_options(self, args: list[str], opts: Namespace) -> None:

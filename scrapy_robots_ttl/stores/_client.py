@@ -46,11 +46,15 @@ def address(setting: object) -> str:
     return shown(text)
 
 
+def sqlite_file(setting: str) -> Path:
+    return Path(setting.removeprefix("sqlite:///")).expanduser().absolute()
+
+
 def _open(setting: object, crawler: Crawler) -> Store:
     if isinstance(setting, str) and setting.startswith("sqlite:///"):
         from ._sqlite import SqliteStore
 
-        path = Path(setting.removeprefix("sqlite:///")).expanduser().absolute()
+        path = sqlite_file(setting)
         if path.is_dir() or not path.parent.is_dir():
             raise ValueError("it must name a file in a directory that exists")
         return SqliteStore(str(path))
@@ -92,21 +96,24 @@ class StoreClient:
     async def _call(self, work: Callable[[], T], fallback: T) -> T:
         return work()
 
-    async def get(self, origin: str, user_agent: str) -> Record | None:
+    async def get(self, origin: str, user_agent: str, kind: str = "") -> Record | None:
         def work() -> Record | None:
             now = self._runtime.time()
-            found = self._store.get(key_of(origin, user_agent))
+            found = self._store.get(key_of(origin, user_agent, kind))
             return unpack(found[0], now - found[1]) if found else None
 
         return await self._call(work, None)
 
-    async def put(self, origin: str, record: Record, keep: float) -> None:
+    async def put(self, origin: str, record: Record, keep: float, kind: str = "") -> None:
         def work() -> None:
             data = pack(record)
             age = max(self._runtime.time() - record.checked_at, 0)
-            self._store.put(key_of(origin, record.user_agent), data, age, keep)
+            self._store.put(key_of(origin, record.user_agent, kind), data, age, keep)
 
         await self._call(work, None)
+
+    async def delete(self, origin: str, user_agent: str, kind: str) -> None:
+        await self._call(partial(self._store.delete, key_of(origin, user_agent, kind)), None)
 
     async def acquire(self, name: str, margin: float = 0.0) -> float:
         """0 when the lease is ours until :meth:`release`; else how long it stays taken.

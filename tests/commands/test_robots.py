@@ -112,7 +112,7 @@ def test_lists_and_files_work_as_people_save_them(project, encoding):
     (project.path / "saved.txt").write_bytes(RULES.replace("\n", " \r\n\r\n").encode(encoding))
     listed = "  HTTPS://Shop.example/private \r\n\r\n# a note\r\nshop.example/open\r/private/2\r\n"
     done = project.run("robots", "check", "-", "--file", "saved.txt", stdin=listed.encode(encoding))
-    assert [line.split()[:2] for line in done.stdout.lower().splitlines()[1:]] == [
+    assert [line.split()[:2] for line in done.stdout.lower().splitlines()[1:-1]] == [
         ["refused", "https://shop.example/private"],
         ["allowed", "https://shop.example/open"],
         ["refused", "https://shop.example/private/2"],
@@ -131,7 +131,10 @@ def test_a_saved_file_of_no_known_site_is_shown_with_bare_paths(project):
         ([], "no site is known"),
         (["check"], "check needs a URL"),
         (["check", "/path"], "no site is known"),
-        (["check", "-"], "line 3: 'url' is not a URL"),
+        (["-"], "line 3: 'url' is not a URL"),
+        (["drift", "--fail-on", "change"], "needs a ROBOTS_TTL_STORE"),
+        (["surfaces", "missing.txt"], "cannot read missing.txt"),
+        (["surfaces", "proj/__init__.py"], "has no URL"),
         (["check", "localhost:8000/x"], "start it with http://"),
         (["check", "http://[oops/"], "host or port is not valid"),
         (["chek"], "neither a URL nor one of check, drift"),

@@ -177,3 +177,45 @@ def test_assert_surfaces_agree_lists_each_drift_and_its_rule(tmp_path):
     assert_surfaces_agree([{"name": "a", "template": "/a"}], saved, agent="other")
     with pytest.raises(AssertionError, match="none is declared"):
         assert_surfaces_agree([], saved)
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("/b/12", "int"),
+        ("/b/a-12_B", "slug"),
+        ("/b/de", "list"),
+        ("/b/a.b", "any"),
+        ("/b/12-3-fog", "mixed"),
+        ("/b?page=2", "query"),
+        ("/b?page=", None),
+        ("/b?page=x", None),
+    ],
+)
+def test_a_type_narrows_a_gap_and_the_narrowest_wins(path, name):
+    templates = {
+        "any": "/b/{x}",
+        "slug": "/b/{x:slug}",
+        "int": "/b/{x:int}",
+        "list": "/b/{x:en|de}",
+        "mixed": "/b/{x:int}-{y:3|4}-{z:slug}",
+        "query": "/b?page={x:int}",
+    }
+    registry = Registry([Surface(*pair) for pair in templates.items()])
+    assert recognised(registry, SITE + path) == name
+
+
+@pytest.mark.parametrize(
+    ("template", "value", "words"),
+    [
+        ("/{x:int}", -1, "must be digits"),
+        ("/{x:slug}", "a b", "must be ASCII letters"),
+        ("/?q={x:en|de}", "fr", "must be one of en, de"),
+        ("/{x:float}", 1, "int, slug or a list"),
+        ("/{+x:int}", 1, "takes no type"),
+        ("/{x:int}/{x}", 1, "two types"),
+    ],
+)
+def test_a_wrong_type_or_value_is_refused(template, value, words):
+    with pytest.raises(ValueError, match=words):
+        Surface("s", template).url(x=value)

@@ -205,3 +205,29 @@ async def test_the_first_check_is_made_as_the_agent_of_the_pages(sites):
     run = await crawl([page], surfaces=surfaces, close_on=["drift"])
     assert [hit.headers["User-Agent"] for hit in site.hits + unvisited.hits] == ["pagebot/1"] * 3
     assert run.stats["finish_reason"] == "finished"
+
+
+async def test_a_typed_surface_drifts_before_a_request_is_lost(site, setup):
+    async def work(spider):
+        for robots in (RULES, RULES + "Disallow: /book/9*\n", RULES):
+            site.robots = robots
+            await sleep(TTL)
+            await spider.get(site.url + "/book/1")
+
+    surfaces = [Surface("book", "/book/{id:int}"), Surface("old", "/book/{id}/reviews")]
+    run = await crawl(work, setup, seconds=TTL, surfaces=surfaces)
+    (drift,) = run.events["surface_drifted"]
+    assert (drift.kind, drift.url, drift.rule.line) == ("partial", site.url + "/book/9", 3)
+    assert (run.errors, run.events["surface_restored"]) == ([], [drift])
+    turned = {"book": site.url + "/book/9", "old": site.url + "/book/9/reviews"}
+    assert [change.surfaces for change in run.events["rules_changed"]] == [turned] * 2
+
+
+async def test_the_table_names_the_commonest_shapes_on_no_surface(site, caplog):
+    urls = [site.url + "/a", *site.urls("/list?page=", 3), *site.urls("/private/", 4)]
+    await crawl(urls, surfaces=[Surface("a", "/a")])
+    assert logged(caplog, "INFO")[-1].splitlines()[-3:] == [
+        "  Requests on no surface: 7. The commonest:",
+        f"         4  {site.url}/private/{{id:int}}",
+        f"         3  {site.url}/list?page={{page:int}}",
+    ]

@@ -1,0 +1,109 @@
+"""``scrapy robots surfaces``: learn surfaces from real URLs, and print them to paste."""
+
+import json
+from dataclasses import replace
+from itertools import islice
+
+from scrapy.exceptions import UsageError
+
+from .._core.decision import EffectiveRules
+from .._core.drift import examine
+from .._core.learn import Learner
+from .._core.origin import origin_of
+from .._core.proposals import Proposal, proposals
+from .._core.surfaces import Registry, Surface, example_url
+from . import lists, output, targets
+from .exits import Exit
+from .inquiry import Call, Question
+
+_MAX_SURFACES, _MAX_ORIGINS = 50, 100
+
+
+def run(call: Call) -> Exit:
+    if len(call.args) != 1:
+        raise UsageError("surfaces takes one list of URLs or one audit log; - reads stdin")
+    subject, learner, mistakes = call.subject(), Learner(), targets.Mistakes()
+    declared = subject.config.surfaces if subject.name else Registry()
+    total = 0
+    for url, spider, _ in lists.read(call.args[0], lambda: call.known_origins(subject), mistakes):
+        if subject.name is None or spider in (None, subject.name):
+            total += 1
+            if not (declared and declared.match(origin_of(url), url)):
+                learner.add(url)
+    if not total:
+        raise UsageError(
+            f"{call.args[0]} has no URL" + f" of spider {subject.name!r}" * bool(subject.name)
+        )
+
+    origins = dict.fromkeys(origin_of(tally.example) for _, tally in learner.shapes())
+    question = Question(subject, list(origins)[:_MAX_ORIGINS])
+    call.ask([question])
+    answers = question.answers
+    shapes = learner.shapes(lambda url: _allows(answers.get(origin_of(url)), url))
+    found = [
+        one._replace(
+            surface=replace(
+                one.surface,
+                allowed=_allows(answers.get(one.origin), example_url(one.surface, one.origin)),
+            )
+        )
+        for one in islice(proposals(shapes, (surface.name for surface in declared)), _MAX_SURFACES)
+    ]
+    left = learner.count - sum(one.urls for one in found)
+    if call.as_json:
+        output.document(
+            surfaces=[_fields(one.surface) for one in found],
+            counts={one.surface.name: one.urls for one in found},
+            urls=total,
+            not_learned=left,
+        )
+    else:
+        _print(found, declared, answers, total, left)
+    unread = [one for one in answers.values() if one.rules is None and one.trouble]
+    for effective in unread:
+        output.note(
+            f"{effective.origin}: {output.trouble_words(effective)}; allowed=True is a guess"
+        )
+    return Exit.UNAVAILABLE if unread else Exit.USAGE if mistakes.count else Exit.FINE
+
+
+def _allows(effective: EffectiveRules | None, url: str) -> bool:
+    return effective is None or effective.rules is None or effective.rules.group.allows(url)
+
+
+def _fields(surface: Surface) -> dict[str, object]:
+    fields = {"name": surface.name, "template": surface.template, "allowed": surface.allowed}
+    return {**fields, "example": dict(surface.example)} if surface.example else dict(fields)
+
+
+def _print(
+    found: list[Proposal],
+    declared: Registry,
+    answers: dict[str, EffectiveRules],
+    total: int,
+    left: int,
+) -> None:
+    output.say(
+        f"# URLs read: {total}. New surfaces: {len(found)}."
+        + f" URLs too rare to list: {left}." * bool(left)
+    )
+    if not found:
+        return
+    together = Registry([*declared, *(one.surface for one in found)])
+    output.say("from scrapy_robots_ttl import Surface")
+    output.say()
+    output.say("robots_surfaces = [")
+    for surface, urls, origin in found:
+        output.say(f"    # URLs: {urls}")
+        rules = answers[origin].rules if origin in answers else None
+        if rules and (drift := examine(together, surface, origin, rules.group)[0]):
+            output.say(f"    # Narrow it, or drop a gap's type: {drift}")
+        arguments = [
+            json.dumps(surface.name),
+            json.dumps(surface.template),
+            f"allowed={surface.allowed}",
+        ]
+        if surface.example:
+            arguments.append(f"example={json.dumps(surface.example, ensure_ascii=False)}")
+        output.say(f"    Surface({', '.join(arguments)}),")
+    output.say("]")

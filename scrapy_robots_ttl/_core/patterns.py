@@ -1,0 +1,80 @@
+"""Allow and Disallow patterns as Protego compares them, for the witness search.
+
+Protego can say whether one URL matches, not which URLs do. Whatever is found
+with this reading of its rules is confirmed by Protego itself.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from .rules import Group
+
+_PLAIN = re.compile(r"[A-Za-z0-9_.~/=*-]*")
+_KEPT_ESCAPE = re.compile("%(2[fF5aA])")
+
+
+class Pattern(NamedTuple):
+    #: The longer wins, and of two as long, the one that allows.
+    length: int
+    allow: bool
+    #: It matches whole URLs: one with no "$" has a star at its end.
+    glob: str
+
+
+#: What decides a URL that no rule matches.
+DEFAULT = Pattern(-1, True, "*")
+_ROBOTS_TXT = [Pattern(1 << 40, True, glob) for glob in ("/robots.txt", "/robots.txt%3F*")]
+
+
+def spelled(text: str, *, is_pattern: bool = False) -> str:
+    """With each character escaped or not as it is when compared."""
+    if not _PLAIN.fullmatch(text):
+        kept = _KEPT_ESCAPE.sub(lambda escape: "%25" + escape[1].upper(), text)
+        text = quote(unquote(kept), safe="/%=*")
+    return text if is_pattern else text.replace("*", "%2A")
+
+
+def patterns_of(group: Group) -> list[Pattern]:
+    found = (p for line in group.rules for p in _readings(line.kind == "allow", line.value))
+    return [*dict.fromkeys(found), *_ROBOTS_TXT, DEFAULT]
+
+
+def _readings(allow: bool, written: str) -> Iterator[Pattern]:
+    if written.startswith(("http://", "https://")):
+        written = "/" + written
+    if written.endswith("$"):
+        glob = spelled(written[:-1], is_pattern=True)
+        yield Pattern(len(glob) + 1, allow, glob)
+    glob = spelled(written, is_pattern=True)  # a "$" at the end can also be the character itself
+    yield Pattern(len(glob), allow, glob + "*")
+    if allow and glob.endswith("/index.html"):
+        folder = glob.removesuffix("index.html")
+        yield Pattern(len(folder) + 1, True, folder)
+
+
+class Matcher:
+    """Several globs at once. A state is an integer with a bit for each place in each glob."""
+
+    def __init__(self, globs: Sequence[str]) -> None:
+        self.by_character: dict[str, int] = {}
+        #: The places that a star follows, the first place of each glob, and the last.
+        self.stars = self.start = 0
+        self.ends: list[int] = []
+        place = 1
+        for glob in globs:
+            self.start |= place
+            for character in glob:
+                if character == "*":
+                    self.stars |= place
+                else:
+                    place <<= 1
+                    self.by_character[character] = self.by_character.get(character, 0) | place
+            self.ends.append(place)
+            place <<= 1
+
+    def after(self, state: int, text: str) -> int:
+        for character in text:
+            state = (state << 1) & self.by_character.get(character, 0) | state & self.stars
+        return state
