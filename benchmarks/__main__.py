@@ -4,7 +4,7 @@ import sys
 
 import scrapy
 
-from . import broad, check, drift, jobdir, loopback, memory, pace, parse
+from . import broad, check, drift, fleet, jobdir, loopback, memory, pace, parse
 
 BENCHMARKS = {
     "parse": parse.run,
@@ -16,7 +16,7 @@ BENCHMARKS = {
     "neighbours": pace.neighbours,
     "backoff": pace.backoff,
     "gaps": pace.gaps,
-    "fleet": pace.fleet,
+    "fleet": fleet.run,
     "files": jobdir.files,
     "kept": jobdir.kept,
     "memory": memory.run,

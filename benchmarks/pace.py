@@ -1,7 +1,5 @@
 """By the servers' clock: what slow hosts cost the fast ones, and how closely a pace is kept."""
 
-import itertools
-import random
 import shutil
 import statistics
 import tempfile
@@ -58,40 +56,47 @@ class Company(NamedTuple):
 NOBODY = Company([])
 
 
-def fetch_all(urls, settings, shuffled=False, file_urls=()):
-    dice = random.Random(1)
-    requests = [scrapy.Request(url, priority=dice.randrange(10**6) * shuffled) for url in urls]
+def fetch_all(urls, settings, file_urls=()):
+    requests = map(scrapy.Request, urls)
     with tempfile.TemporaryDirectory() as folder:
         files = {"ITEM_PIPELINES": {FilesPipeline: 1}, "FILES_STORE": folder} if file_urls else {}
         crawl(WithFiles, {**settings, **files}, requests=requests, file_urls=file_urls)
 
 
-def fast_rate(settings, company, workers=1, shuffled=False):
-    """Pages a second of five fast hosts, from the first request that any server saw."""
+@contextmanager
+def neighbourhood(company, response_seconds=RESPONSE_SECONDS):
+    """Five fast sites, and the company's."""
     with ExitStack() as stack:
         sites = [
             stack.enter_context(closing(Site(f"127.0.0.{n}", robots, poll_seconds=0.5)))
             for n, robots in enumerate([*company.robots, *[RULES] * 5], 1)
         ]
-        others, fast = sites[:-5], sites[-5:]
         for site in sites:
-            site.page = Reply(delay=RESPONSE_SECONDS)
-        for site in others * company.is_rate_limited:
+            site.page = Reply(delay=response_seconds)
+        for site in sites[:-5] * company.is_rate_limited:
             site.page = RateLimit(5, seconds=1)
+        yield sites[-5:], sites[:-5]
+
+
+def rate_of(fast, others, *jobs):
+    """Pages a second of the fast sites, from the first request that any server saw."""
+    with running(*jobs):
+        wait_for(lambda: any(site.hits for site in fast + others))
+        time.sleep(WINDOW + 0.1)
+    start = min(hit.time for site in fast + others for hit in site.hits)
+    times = [hit.time - start for site in fast for hit in site.page_hits]
+    assert len(times) < len(fast) * FAST_PAGES, "the pages ran out within the window"
+    return sum(seconds <= WINDOW for seconds in times) / WINDOW
+
+
+def fast_rate(settings, company):
+    with neighbourhood(company) as (fast, others):
         theirs = [url for site in others for url in site.urls("/", company.urls)]
-        urls = [] if company.are_files else theirs
-        urls = urls + [url for site in fast for url in site.urls("/", FAST_PAGES)]
-        settings = {**settings, "DOWNLOAD_TIMEOUT": 15, "LOG_LEVEL": "CRITICAL"}
-        with running(
-            *[(fetch_all, urls, settings, shuffled, theirs * company.are_files)] * workers
-        ):
-            wait_for(lambda: any(site.hits for site in sites))
-            time.sleep(WINDOW + 0.1)
-        start = min(hit.time for site in sites for hit in site.hits)
-        times = [hit.time - start for site in fast for hit in site.page_hits]
-        # If the pages run out early, the idle rest of the window must not lower the rate.
-        seconds = min(max(times), WINDOW) if len(times) >= len(fast) * FAST_PAGES else WINDOW
-        return sum(time <= seconds for time in times) / seconds
+        ours = [url for site in fast for url in site.urls("/", FAST_PAGES)]
+        urls, files = (ours, theirs) if company.are_files else (theirs + ours, [])
+        return rate_of(
+            fast, others, (fetch_all, urls, {**settings, "LOG_LEVEL": "CRITICAL"}, files)
+        )
 
 
 def neighbours():
@@ -153,27 +158,3 @@ def gaps():
             extra = sorted((gap - delay - response) * 1e3 for gap in site.gaps)
             figures = f"{extra[0]:.0f}, {statistics.median(extra):.0f}, {extra[-1]:.0f} ms"
             report(f"{name}: least, median, most over", figures, at_most(extra[-1], 50))
-
-
-def fleet():
-    if not shutil.which("redis-server"):
-        report("skipped", "it needs redis-server")
-        return
-    rates = {}
-    for concurrency, others in itertools.product((16, 128), ([], [paced(10)])):
-        with redis_url() as url:
-            settings = {
-                **OURS,
-                "SCHEDULER": "scrapy_redis.scheduler.Scheduler",
-                "DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter",
-                "SCHEDULER_PERSIST": True,
-                "REDIS_URL": url,
-                "ROBOTS_TTL_STORE": url,
-                "CONCURRENT_REQUESTS": concurrency,
-            }
-            rates[bool(others)] = fast_rate(settings, Company(others), workers=2, shuffled=True)
-        if others:
-            figures = (
-                f"{rates[True]:.0f} / {rates[False]:.0f} pages/s = {rates[True] / rates[False]:.2f}"
-            )
-            report(f"scrapy-redis, {concurrency} at once: beside a slow host / alone", figures)

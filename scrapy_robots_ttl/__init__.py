@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ._components.extension import RobotsTTLExtension
     from ._components.middleware import RobotsTTLMiddleware
     from ._components.queue import HostPriorityQueue
+    from ._components.redis_queue import RedisHostQueue
     from ._core.change import RulesChange
     from ._core.decision import Decision
     from ._core.drift import Drift
@@ -23,6 +24,7 @@ __all__ = [
     "Decision",
     "Drift",
     "HostPriorityQueue",
+    "RedisHostQueue",
     "RobotsDisallowed",
     "RobotsTTLExtension",
     "RobotsTTLMiddleware",
@@ -44,6 +46,7 @@ _HOMES = {
     "Decision": "._core.decision",
     "Drift": "._core.drift",
     "HostPriorityQueue": "._components.queue",
+    "RedisHostQueue": "._components.redis_queue",
     "RobotsDisallowed": ".exceptions",
     "RobotsTTLExtension": "._components.extension",
     "RobotsTTLMiddleware": "._components.middleware",

@@ -11,7 +11,7 @@ from scrapy.utils.defer import deferred_from_coro
 
 from tests.support.crawling import BASE, SETUPS
 from tests.support.project import ROOT, Project
-from tests.support.redis_server import RedisServer
+from tests.support.redis_server import RedisServer, on_redis
 from tests.support.site import RULES, Site
 
 # Before Scrapy's cookie middleware is imported: it would download the public suffix list.
@@ -100,9 +100,11 @@ def setup(request):
     return SETUPS[request.param]
 
 
-@pytest.fixture
-def lasting(tmp_path):
+@pytest.fixture(params=["job directory", "scrapy-redis"])
+def lasting(request, tmp_path):
     """The settings of a scheduler that outlives the run."""
+    if request.param == "scrapy-redis":
+        return on_redis(request.getfixturevalue("redis_server").url)
     return {"JOBDIR": str(tmp_path / "job")}
 
 

@@ -125,7 +125,7 @@ class Admission:
             wait: Wait | None
             if isinstance(found, Pending):
                 wait, awaited, may_be_hit = found.wait, found.refresh, False
-                pacer.await_rules(state)
+                pacer.await_rules(state, is_in_outage=found.outage is not None)
                 state.outage = found.outage
                 if found.outage is not None and not state.was_held:
                     state.was_held = True
@@ -239,6 +239,7 @@ class Admission:
                     f"{shown(request.url)} was not sent: the audit log cannot be written."
                 )
             is_sent = True
+            self.pacer.done(request)
             response = await download(request)
             self._inspect(state, response)
             return response
@@ -293,6 +294,7 @@ class Admission:
 
     def left(self, result: object, request: Request) -> object:
         state = self._states.get(request)
+        self.pacer.done(request)
         if state is None:
             self._fetches.discard(request)
         elif state.stage is Stage.IN_SLOT:

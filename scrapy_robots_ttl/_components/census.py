@@ -30,8 +30,12 @@ class Census:
 
     def waiting(self) -> list[Waiting]:
         counts: Counter[str] = Counter()
+        by_queue: dict[str, _Why] = {}
         for queue in self._pacer.queues:
-            counts.update(queue.queued())
+            for host, (count, reason, due_in) in queue.queued().items():
+                counts[host] += count
+                if reason is not None:
+                    by_queue[host] = (reason, due_in)
         for_rules: dict[str, _Why] = {}
         for state in self._admission.waiting():
             counts[state.host.name] += 1
@@ -43,7 +47,7 @@ class Census:
         rows = [
             Waiting(host, count, *why)
             for host, count in counts.items()
-            if (why := for_rules.get(host) or self._why(host))
+            if (why := for_rules.get(host) or by_queue.get(host) or self._why(host))
         ]
         return sorted(rows + self._kept(), key=lambda row: (-row.requests, row.host))
 

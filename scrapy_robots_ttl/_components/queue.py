@@ -10,6 +10,7 @@ from scrapy.crawler import Crawler
 from scrapy.pqueues import DownloaderAwarePriorityQueue
 
 from .._core.origin import host_of, origin_of
+from .._core.waiting import Queued
 from .._scrapy.errors import one_line_errors
 from .._scrapy.queues import OriginQueues, keep_spider_state
 from .._settings.components import is_turned_off
@@ -108,9 +109,9 @@ class HostPriorityQueue:
     def kept(self) -> dict[str, int]:
         return self._kept
 
-    def queued(self) -> dict[str, int]:
+    def queued(self) -> dict[str, Queued]:
         return {
-            host: sum(len(self._lanes.get(name)) for name in names)
+            host: Queued(sum(len(self._lanes.get(name)) for name in names))
             for host, names in self._lanes_of.items()
         }
 
@@ -139,6 +140,13 @@ class HostPriorityQueue:
         if self._directory:
             jobdir.mark(self._directory)
         return self._lanes.close()
+
+    @property
+    def backlog(self) -> int:
+        return self._length
+
+    def done(self, request: Request) -> None:
+        pass
 
     def has_due(self) -> bool:
         return self._next_lane() is not None

@@ -37,6 +37,7 @@ from ..stores._memory import MemoryStore
 from . import jobdir
 from .admission import Admission
 from .census import Census
+from .fleet import Fleet
 from .keeper import KEPT, Keeper, LastingQueue
 from .opening import Opening
 from .shutdown import AUDIT_FAILED, UNJUDGED, Closer, Shutdown
@@ -77,9 +78,7 @@ class RobotsService:
         fetcher = Fetcher(crawler, runtime, config, report)
         saved = mode.saved_file and SavedFile(*mode.saved_file, config.max_bytes, runtime.time())
         news = News(self._store, mode, str(getattr(crawler.spidercls, "name", "")))
-        loader = Loader(
-            runtime, config, agents, saved or fetcher, self._store, news, mode.always_fetch
-        )
+        loader = Loader(runtime, config, agents, saved or fetcher, self._store, news, mode)
         entries = Entries(parsed_bytes, self._evicted)
         self._cache = cache = RulesCache(runtime, config, report, agents, parser, loader, entries)
 
@@ -92,6 +91,9 @@ class RobotsService:
             checker, channels, self.surfaces, audit, lambda: closer.halt(AUDIT_FAILED)
         )
         self._keeper = Keeper(runtime, config.keep, self)
+        pauses = Pauses(runtime, pacer, self._store, config.max_delay)
+        self._fleet = None if mode.inquiry else Fleet(runtime, config, self._store, cache, pauses)
+        self.log = channels.log
         self.opening = Opening()
         self.admission = Admission(
             config=config,
@@ -105,7 +107,7 @@ class RobotsService:
             pacer=pacer,
             waiters=self._waiters,
             places=Places(runtime, engine.concurrency),
-            pauses=Pauses(runtime, pacer, config.max_delay),
+            pauses=pauses,
             keeper=self._keeper,
             ledger=self._ledger,
             report=report,
@@ -132,6 +134,8 @@ class RobotsService:
         except AttributeError as error:
             self._report.log(logging.ERROR, str(incompatible(f"an attribute ({error})")))
             self._closer.halt(UNJUDGED)
+        if self._fleet is not None:
+            self.runtime.spawn(self._fleet.listen())
         self.census.start_telling(self._settings)
         return not self.is_closing
 

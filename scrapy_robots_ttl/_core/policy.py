@@ -71,6 +71,10 @@ def is_in_date(record: Record, settings: HostSettings, now: float) -> bool:
     return 0 <= now - record.checked_at < lifetime(record, settings)
 
 
+def next_back_off(last: float | None) -> float:
+    return 1.0 if last is None else min(last * 2, _LONGEST_BACK_OFF)
+
+
 def after_failure(
     earlier: Outage | None,
     failure: Failed,
@@ -78,7 +82,7 @@ def after_failure(
     settings: HostSettings,
     now: float,
 ) -> Outage:
-    back_off = min(earlier.back_off * 2, _LONGEST_BACK_OFF) if earlier else 1.0
+    back_off = next_back_off(earlier.back_off if earlier else None)
     retry_at = now + max(back_off, failure.retry_after)
     since = earlier.since if earlier else now
     outage = Outage(since, back_off, retry_at, failure, record is not None)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from .text import Word, duration, shown
 
@@ -26,6 +27,14 @@ class Waiting:
     reason: WaitReason
     #: Seconds until the next may go, or until the next try of robots.txt; None if nobody knows.
     due_in: float | None
+
+
+class Queued(NamedTuple):
+    """What a queue knows of one host. Only a shared queue knows more than this worker does."""
+
+    requests: int
+    reason: WaitReason | None = None
+    due_in: float | None = None
 
 
 _WORDS = {

@@ -5,13 +5,15 @@ from dataclasses import replace
 from .._core import backoff
 from .._core.backoff import BackOff
 from .._scrapy.runtime import Runtime
+from ..stores._client import StoreClient
 from .pacer import Pacer, Turn
 
 
 class Pauses:
-    def __init__(self, runtime: Runtime, pacer: Pacer, longest: float) -> None:
+    def __init__(self, runtime: Runtime, pacer: Pacer, store: StoreClient, longest: float) -> None:
         self._runtime = runtime
         self._pacer = pacer
+        self._store = store
         self._longest = longest
 
     def note_answer(self, turn: Turn, mode: BackOff, status: int, retry_after: float) -> float:
@@ -23,9 +25,20 @@ class Pauses:
             if seconds and now + retry_after > last.until:
                 longer = backoff.paused(None, retry_after, self._longest, now)
                 self._pacer.set_pause(turn.host, replace(longer, gap=last.gap))
+                self._store.post(["pause", turn.host.name, float(retry_after)], retry_after)
             return 0.0
         if seconds:
             self._pacer.set_pause(turn.host, backoff.paused(last, seconds, self._longest, now))
+            self._store.post(["pause", turn.host.name, float(seconds)], seconds)
         elif last is not None:
             self._pacer.set_pause(turn.host, backoff.answered(last))
         return seconds
+
+    def adopt(self, name: str, seconds: float, seconds_left: float) -> None:
+        """A pause that another worker was given."""
+        host, now = self._pacer.host(name), self._runtime.monotonic()
+        if seconds_left > host.throttle.paused_for(now):
+            pause = backoff.paused(
+                host.throttle.pause, seconds, self._longest, now + seconds_left - seconds
+            )
+            self._pacer.set_pause(host, pause)

@@ -5,9 +5,12 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Protocol
 
+from scrapy import Request
+
 from .._core.backoff import Pause
 from .._core.origin import host_of
 from .._core.throttle import HostThrottle
+from .._core.waiting import Queued
 from .._scrapy.runtime import Event, Runtime, Wait
 from ..stores._client import StoreClient
 
@@ -22,26 +25,40 @@ _BACKLOG = 1000
 class HostQueue(Protocol):
     """A scheduler's queue that can skip a host."""
 
-    def host_changed(self, host: str) -> None:
+    def host_changed(self, name: str, /) -> None:
         """The host's rank, or whether it is due, may have changed."""
+
+    def done(self, request: Request) -> None:
+        """The request is going on the wire, or has ended."""
+
+    def queued(self) -> dict[str, Queued]: ...
 
     def has_due(self) -> bool: ...
 
-    def queued(self) -> dict[str, int]:
-        """How many requests each host has."""
-
-    def __len__(self) -> int: ...
+    @property
+    def backlog(self) -> int:
+        """How many requests it holds for this process alone."""
 
 
 class Host:
-    __slots__ = ("awaiting", "burst", "has_timer", "is_known", "line", "load", "name", "throttle")
+    __slots__ = (
+        "awaiting",
+        "burst",
+        "has_timer",
+        "is_in_outage",
+        "is_known",
+        "line",
+        "load",
+        "name",
+        "throttle",
+    )
 
     def __init__(self, name: str, last_ended: float) -> None:
         self.name = name
         self.throttle = HostThrottle(last_ended)
         #: Until a request has been judged the host may turn out to have a pace, so one goes first.
         self.is_known = False
-        self.has_timer = False
+        self.has_timer = self.is_in_outage = False
         self.burst = 0
         #: How many of its requests are in the downloader and not waiting for rules.
         self.load = 0
@@ -109,7 +126,7 @@ class Pacer:
         return seconds <= 0
 
     def is_backed_up(self) -> bool:
-        is_long = sum(map(len, self.queues)) >= _BACKLOG
+        is_long = sum(queue.backlog for queue in self.queues) >= _BACKLOG
         return is_long and not any(queue.has_due() for queue in self.queues)
 
     def rules_evicted(self, origin: str) -> None:
@@ -118,28 +135,32 @@ class Pacer:
 
     # For a request, in the order of its way
 
-    def arrive(self, origin: str) -> Host:
-        name = host_of(origin)
+    def host(self, name: str) -> Host:
         host = self.hosts.get(name)
         if host is None:
             self._forget_idle_hosts()
             host = self.hosts[name] = Host(name, self._forgotten_until)
+        return host
+
+    def arrive(self, origin: str) -> Host:
+        host = self.host(host_of(origin))
         host.load += 1
         if host.burst:
             host.burst -= 1
         self._changed(host)
         return host
 
-    def await_rules(self, turn: Turn) -> None:
+    def await_rules(self, turn: Turn, *, is_in_outage: bool) -> None:
         """The origin's other requests stay in the queue, and the host's other origins go on."""
         host = turn.host
+        host.is_in_outage = is_in_outage
         self._give_back_lease(turn, after=0)
         if not turn.awaits_rules:
             turn.awaits_rules = True
             host.load -= 1
             host.awaiting[turn.origin] = host.awaiting.get(turn.origin, 0) + 1
             host.line.pop(turn, None)
-            self._changed(host)
+        self._changed(host)
 
     def rules_came(self, turn: Turn, *, may_be_evicted: bool = False) -> None:
         host = turn.host
@@ -223,6 +244,10 @@ class Pacer:
         self._give_back_lease(turn, after=0)
         self.hosts.move_to_end(host.name)
         self._changed(host)
+
+    def done(self, request: Request) -> None:
+        for queue in self.queues:
+            queue.done(request)
 
     def _give_back_lease(self, turn: Turn, after: float) -> None:
         if turn.has_lease:

@@ -13,7 +13,7 @@ from .._core.policy import HostSettings, Outage, RulesState
 from .._core.record import RobotsFile
 from .._core.rules import Group
 from .._core.text import shown
-from .._settings.components import MIDDLEWARE, QUEUE, SCHEDULER, names
+from .._settings.components import MIDDLEWARE, cure_for_crowding
 from .._settings.config import Config
 from .channels import Channels
 from .surfaces import SurfaceReport
@@ -96,16 +96,10 @@ class Reporter:
     def crowded(self) -> None:
         if not self._is_first("crowded"):
             return
-        settings = self._settings
-        fix = f"Set SCHEDULER_PRIORITY_QUEUE = {QUEUE!r}, so that they wait in the scheduler."
-        if names(settings["SCHEDULER_PRIORITY_QUEUE"], QUEUE) or not names(
-            settings["SCHEDULER"], SCHEDULER
-        ):
-            fix = "They cannot wait in this scheduler, so raise that setting."
         self.log(
             logging.WARNING,
             "Requests that wait for a slow host have filled CONCURRENT_REQUESTS and hold up the "
-            f"other hosts. {fix}",
+            f"other hosts. {cure_for_crowding(self._settings)}",
         )
 
     # Rules

@@ -28,6 +28,7 @@ from .parser import Parser
 from .refresh import Loaded, Loader, Order
 
 _MAX_OUTAGES = 20_000
+_NOTICE_SECONDS = 60.0
 
 
 @dataclass(slots=True)
@@ -70,6 +71,9 @@ class RulesCache:
     # Apart from the entries: were an outage evicted with them, its hold would start again.
     _outages: LRUCache[Key, Outage] = field(default_factory=lambda: LRUCache(_MAX_OUTAGES))
     _refreshes: dict[Key, Refresh] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._started_at = self._runtime.time()
 
     @property
     def has_overflowed(self) -> bool:
@@ -147,6 +151,12 @@ class RulesCache:
             return 0
         return max(entry.effective.good_until - now, 0)
 
+    def expire(self, origin: str, user_agent: str) -> None:
+        """Another worker has stored changed rules."""
+        key = (origin, product_token(user_agent))
+        if (entry := self._entries.get(key)) is not None:
+            self._entries[key] = _expired(entry)
+
     def cancel_unwanted(self) -> None:
         """For a closing crawl, which would wait for every fetch that is under way."""
         for refresh in list(self._refreshes.values()):
@@ -206,7 +216,7 @@ class RulesCache:
             entry = self._entries[key] = self._entry(refresh.order, loaded.record)
         refresh.entry = entry
         if loaded.failure is not None:
-            is_in_force = self._fail(refresh, loaded.failure) is RulesState.STALE
+            is_in_force = self._fail(refresh, loaded.failure, loaded) is RulesState.STALE
         else:
             assert entry is not None
             is_in_force, refresh.outage, refresh.ended_at = True, None, entry.record.checked_at
@@ -214,12 +224,20 @@ class RulesCache:
                 self._report.outage_ended(origin)
         if entry is not None and is_in_force:
             is_ours = had is not None and had.effective.agent == entry.effective.agent
-            self._adopt(origin, entry, had.record if had and is_ours else loaded.last_heard)
+            before = had.record if had and is_ours else loaded.last_heard
+            if self._adopt(origin, entry, before) and loaded.is_own:
+                self._loader.store.post(["rules", origin, loaded.user_agent], _NOTICE_SECONDS)
 
-    def _fail(self, refresh: Refresh, failure: Failed) -> RulesState:
+    def _fail(self, refresh: Refresh, failure: Failed, loaded: Loaded | None = None) -> RulesState:
         settings, now = refresh.order.settings, self._runtime.time()
         earlier, record = self._outages.get(refresh.key), _record(refresh.entry)
         outage = policy.after_failure(earlier, failure, record, settings, now)
+        if loaded is not None and (shared := loaded.shared) is not None:
+            # Each run has its whole hold, even if the outage began before it.
+            since = min(outage.since, max(now - shared.lasted, self._started_at))
+            outage = replace(outage, since=since)
+            if shared.back_off > outage.back_off or not loaded.is_own:
+                outage = replace(outage, back_off=shared.back_off, retry_at=now + shared.retry_in)
         outage = replace(outage, with_login=refresh.order.context.login is not None)
         refresh.outage = self._outages[refresh.key] = outage
         refresh.ended_at = now
@@ -242,22 +260,29 @@ class RulesCache:
         user_agent = self._config.robots_user_agent or record.user_agent
         return Rules(record.copy, self._parser.group(record.copy, user_agent))
 
-    def _adopt(self, origin: str, entry: Entry, before: Record | None) -> None:
+    def _adopt(self, origin: str, entry: Entry, before: Record | None) -> bool:
+        """True if the rules have changed."""
         if entry.record.denial is not None:
             self._report.denied(origin, entry.record.denial)
-            return
+            return False
         assert entry.rules is not None
         earlier = self._rules(before) if before else None
-        if earlier and (change := compare(origin, earlier.group, entry.rules.group)):
+        change = compare(origin, earlier.group, entry.rules.group) if earlier else None
+        if earlier and change:
             touched = turned(self._config.surfaces, origin, earlier.group, entry.rules.group)
             self._report.changed(replace(change, surfaces=touched))
         self._report.adopted(origin, entry.effective.agent, entry.rules.group)
+        return change is not None
 
 
 def _as_seen_by(page: Request | None, entry: Entry | None) -> Entry | None:
     """To a page with a login, what the site told a stranger is out of date."""
     if entry is None or entry.record.with_login or not has_login(page, entry.effective.origin):
         return entry
+    return _expired(entry)
+
+
+def _expired(entry: Entry) -> Entry:
     record = replace(entry.record, checked_at=-math.inf)
     return replace(entry, record=record, effective=entry.effective._replace(good_until=0.0))
 

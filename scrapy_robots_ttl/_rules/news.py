@@ -4,7 +4,7 @@ A change shows when a fetch replaces the stored record, so whoever fetches first
 would take the news from everyone else. Older records are kept beside it for them.
 """
 
-from .._core.record import Record
+from .._core.record import Record, key_of
 from .._settings.mode import Mode
 from ..stores._client import StoreClient
 
@@ -27,7 +27,7 @@ class News:
         unheard = await store.get(origin, user_agent, _UNHEARD)
         if not self._mode.inquiry:
             if unheard is not None:
-                await store.delete(origin, user_agent, _UNHEARD)
+                await store.delete(key_of(origin, user_agent, _UNHEARD))
             return unheard or replaced
         if unheard is None and replaced is not None and _body(replaced) != _body(newest):
             await store.put(origin, replaced, keep, _UNHEARD)

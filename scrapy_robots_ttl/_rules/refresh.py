@@ -10,12 +10,17 @@ from .._core.policy import FailurePolicy, HostSettings
 from .._core.record import Record, key_of
 from .._scrapy.runtime import Runtime, Wait
 from .._settings.config import Config
+from .._settings.mode import Mode
 from ..stores._client import LEASE_SECONDS, StoreClient
+from . import outages
 from .context import FetchContext, UserAgents
 from .fetch import Fetcher, SavedFile
 from .news import News
+from .outages import SharedOutage
 
 _LEASE_POLL_SECONDS = 0.1
+#: A worker's timer and the store's clock differ by a little.
+_EARLY_SECONDS = 0.02
 #: A record stays in the store at least this long past its TTL, for rules_changed.
 _KEEP_SECONDS = 30 * 86400
 
@@ -32,6 +37,13 @@ class Order:
     is_cancelled: bool = False
 
     @property
+    def outage_key(self) -> str:
+        """What is a failure under the closed policy, or without a login, may be none otherwise."""
+        is_closed = self.settings.failure_policy is FailurePolicy.CLOSED
+        kind = "outage" + ":closed" * is_closed + ":login" * (self.context.login is not None)
+        return key_of(self.origin, self.user_agent, kind)
+
+    @property
     def keep(self) -> float:
         return self.settings.seconds + max(self.settings.max_stale, _KEEP_SECONDS)
 
@@ -43,6 +55,9 @@ class Loaded(NamedTuple):
     #: The record to compare it with, for rules_changed.
     last_heard: Record | None = None
     failure: Failed | None = None
+    #: The outage as the fleet has it, and whether this worker asked the site itself.
+    shared: SharedOutage | None = None
+    is_own: bool = False
 
 
 @dataclass
@@ -53,8 +68,7 @@ class Loader:
     fetcher: Fetcher | SavedFile
     store: StoreClient
     news: News
-    #: Ask the site even when the store has a record that is in date.
-    always_fetch: bool = False
+    mode: Mode
 
     async def stored(self, origin: str, user_agent: str, known: Record | None) -> Record | None:
         """The newer of *known* and what the store has."""
@@ -70,6 +84,7 @@ class Loader:
         lease = "fetch " + key_of(order.origin, order.user_agent)
         give_up_at = self.runtime.monotonic() + self.config.timeout + LEASE_SECONDS
         is_our_turn = not self.store.is_shared
+        shares = self.store.is_shared and not self.mode.inquiry
         try:
             # The store is read once more after the lease is won: its last holder may have written.
             while True:
@@ -77,16 +92,28 @@ class Loader:
                 if known is not None and self._will_do(known, order):
                     heard = await self.news.last_heard(order.origin, known, None, order.keep)
                     return Loaded(order.user_agent, known, heard)
+                outage = await outages.read(self.store, order.outage_key) if shares else None
+                if outage is not None and outage.retry_in > _EARLY_SECONDS:
+                    return Loaded(order.user_agent, known, None, outage.failure, outage)
                 if is_our_turn or self.runtime.monotonic() > give_up_at:
-                    return await self._from_site(order, known)
+                    loaded = (await self._from_site(order, known))._replace(is_own=True)
+                    return await self._share(order, loaded, outage) if shares else loaded
                 is_our_turn = not await self.store.acquire(lease)
                 if not is_our_turn:
                     await self.runtime.wait(Wait(None, _LEASE_POLL_SECONDS))
         finally:
             self.store.release(lease)
 
+    async def _share(self, order: Order, loaded: Loaded, earlier: SharedOutage | None) -> Loaded:
+        if loaded.failure is not None and not order.is_cancelled:
+            shared = await outages.extend(self.store, order.outage_key, earlier, loaded.failure)
+            return loaded._replace(shared=shared)
+        if loaded.failure is None and earlier is not None:
+            await self.store.delete(order.outage_key)
+        return loaded
+
     def _will_do(self, record: Record, order: Order) -> bool:
-        if self.always_fetch or (order.context.login and not record.with_login):
+        if self.mode.always_fetch or (order.context.login and not record.with_login):
             return False
         return policy.is_in_date(record, order.settings, self.runtime.time())
 

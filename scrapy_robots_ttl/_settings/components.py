@@ -9,6 +9,7 @@ STOCK = "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware"
 MIDDLEWARE = "scrapy_robots_ttl.RobotsTTLMiddleware"
 EXTENSION = "scrapy_robots_ttl.RobotsTTLExtension"
 QUEUE = "scrapy_robots_ttl.HostPriorityQueue"
+REDIS_QUEUE = "scrapy_robots_ttl.RedisHostQueue"
 SCHEDULER = "scrapy.core.scheduler.Scheduler"
 ADDON = "scrapy_robots_ttl.Addon"
 
@@ -38,13 +39,35 @@ def kept_default_queue(settings: BaseSettings) -> bool:
     return is_default and not is_set(settings, "SCHEDULER_PRIORITY_QUEUE")
 
 
+def is_on_scrapy_redis(settings: BaseSettings) -> bool:
+    scheduler = load_object(settings["SCHEDULER"])
+    return any(base.__module__ == "scrapy_redis.scheduler" for base in scheduler.__mro__)
+
+
 def refuse_keeping_in_vain(settings: BaseSettings) -> None:
-    has_job = settings["JOBDIR"] and names(settings["SCHEDULER"], SCHEDULER)
-    if not (has_job and names(settings["SCHEDULER_PRIORITY_QUEUE"], QUEUE)):
-        raise ConfigError(
-            "ROBOTS_TTL_KEEP needs a scheduler that outlives the run. Set JOBDIR, and leave "
-            f"SCHEDULER_PRIORITY_QUEUE unset or set it to {QUEUE!r}."
+    if is_on_scrapy_redis(settings):
+        lasts = settings.getbool("SCHEDULER_PERSIST") and names(
+            settings["SCHEDULER_QUEUE_CLASS"], REDIS_QUEUE
         )
+        fix = f"Set SCHEDULER_PERSIST = True and SCHEDULER_QUEUE_CLASS = {REDIS_QUEUE!r}."
+    else:
+        has_job = bool(settings["JOBDIR"]) and names(settings["SCHEDULER"], SCHEDULER)
+        lasts = has_job and names(settings["SCHEDULER_PRIORITY_QUEUE"], QUEUE)
+        fix = f"Set JOBDIR, and leave SCHEDULER_PRIORITY_QUEUE unset or set it to {QUEUE!r}."
+    if not lasts:
+        raise ConfigError(f"ROBOTS_TTL_KEEP needs a scheduler that outlives the run. {fix}")
+
+
+def cure_for_crowding(settings: BaseSettings) -> str:
+    """What to do when waiting requests fill the downloader."""
+    name, queue = "SCHEDULER_PRIORITY_QUEUE", QUEUE
+    if is_on_scrapy_redis(settings):
+        name, queue = "SCHEDULER_QUEUE_CLASS", REDIS_QUEUE
+    if names(settings[name], queue) or not (
+        queue == REDIS_QUEUE or names(settings["SCHEDULER"], SCHEDULER)
+    ):
+        return "They cannot wait in this scheduler, so raise that setting."
+    return f"Set {name} = {queue!r}, so that they wait in the scheduler."
 
 
 def has_middleware(settings: BaseSettings) -> bool:

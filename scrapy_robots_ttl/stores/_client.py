@@ -1,5 +1,6 @@
 """The crawl's way to its store: off the reactor, and through the store's outages."""
 
+import json
 import re
 import threading
 from collections.abc import Callable
@@ -7,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
 from scrapy.crawler import Crawler
 from scrapy.utils.misc import build_from_crawler, load_object
@@ -79,6 +80,23 @@ def _open(setting: object, crawler: Crawler) -> Store:
     return store
 
 
+def _from_json(data: bytes) -> object:
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError):
+        return None
+
+
+@runtime_checkable
+class NoticeBoard(Protocol):
+    """What the SQLite and Redis stores have beyond the public protocol."""
+
+    def post(self, data: bytes, seconds: float) -> None: ...
+
+    def notices(self) -> list[tuple[bytes, float]]:
+        """Those that are new since the last call and still hold, with their seconds left."""
+
+
 class StoreListener(Protocol):
     def store_failed(self, address: str, error: Exception, *, is_news: bool) -> None: ...
     def store_is_back(self, address: str) -> None: ...
@@ -87,7 +105,7 @@ class StoreListener(Protocol):
 class StoreClient:
     """A store that only this crawler uses. It never blocks, and needs no leases."""
 
-    is_shared = False
+    is_shared = has_notices = False
 
     def __init__(self, store: Store, runtime: Runtime) -> None:
         self._store = store
@@ -112,8 +130,23 @@ class StoreClient:
 
         await self._call(work, None)
 
-    async def delete(self, origin: str, user_agent: str, kind: str) -> None:
-        await self._call(partial(self._store.delete, key_of(origin, user_agent, kind)), None)
+    async def get_json(self, key: str) -> tuple[object, float] | None:
+        """The value and its age."""
+        found = await self._call(lambda: self._store.get(key), None)
+        return found and (_from_json(found[0]), found[1])
+
+    async def put_json(self, key: str, value: object, keep: float) -> None:
+        await self._call(lambda: self._store.put(key, json.dumps(value).encode(), 0, keep), None)
+
+    async def delete(self, key: str) -> None:
+        await self._call(lambda: self._store.delete(key), None)
+
+    def post(self, notice: list[object], seconds: float) -> None:
+        """Tell the other workers something that holds for *seconds*."""
+
+    async def notices(self) -> list[tuple[object, float]]:
+        """What they have posted since the last call, each with the seconds that it has left."""
+        return []
 
     async def acquire(self, name: str, margin: float = 0.0) -> float:
         """0 when the lease is ours until :meth:`release`; else how long it stays taken.
@@ -142,6 +175,8 @@ class SharedStoreClient(StoreClient):
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="robots-ttl-store")
         self._closing = threading.Event()
         self._is_down = False
+        self._board = store if isinstance(store, NoticeBoard) else None
+        self.has_notices = self._board is not None
         # These belong to the store's thread.
         self._held: dict[str, float] = {}
         self._rest_until = 0.0
@@ -197,6 +232,22 @@ class SharedStoreClient(StoreClient):
         if not self._closing.is_set():
             done = self._thread.submit(work)
             self._runtime.spawn(note(), until_close=False)
+
+    def post(self, notice: list[object], seconds: float) -> None:
+        if self._board is not None:
+            work = partial(self._board.post, json.dumps([self._holder, notice]).encode(), seconds)
+            self._runtime.spawn(self._call(work, None), until_close=False)
+
+    async def notices(self) -> list[tuple[object, float]]:
+        posted: list[tuple[bytes, float]] = []
+        found: list[tuple[object, float]] = []
+        if self._board is not None:
+            posted = await self._call(self._board.notices, posted)
+        for data, seconds_left in posted:
+            match _from_json(data):
+                case [holder, notice] if holder != self._holder:
+                    found.append((notice, seconds_left))
+        return found
 
     def _keep_renewing(self) -> None:
         while not self._closing.wait(_RENEW_SECONDS):

@@ -12,6 +12,7 @@ _TIMEOUT_SECONDS = 2.0
 _FORMAT_KEY = "robots_ttl:format"
 _RECORD = "robots_ttl:record:"
 _LEASE = "robots_ttl:lease:"
+_NOTICES = "robots_ttl:notices"
 
 _READ = """
 local time = redis.call('TIME')
@@ -41,6 +42,10 @@ if redis.pcall('GET', KEYS[1]) ~= ARGV[1] then return end
 if ARGV[2] == '0' then return redis.call('DEL', KEYS[1]) end
 redis.call('SET', KEYS[1], '', 'PX', ARGV[2])
 """
+_POST = """
+redis.call('XADD', KEYS[1], 'MAXLEN', '~', 10000, '*', 'data', ARGV[1], 'lasts', ARGV[2])
+redis.call('PEXPIRE', KEYS[1], math.max(redis.call('PTTL', KEYS[1]), ARGV[2]))
+"""
 
 
 class RedisStore:
@@ -58,6 +63,7 @@ class RedisStore:
             raise ValueError(
                 "write redis://[user:password@]host:port/db, with the password percent-encoded"
             ) from None
+        self._last_notice = b"0-0"
         try:
             self._claim_keys()
         except BaseException:
@@ -97,6 +103,26 @@ class RedisStore:
 
     def release(self, name: str, holder: str, after: float) -> None:
         self._run(_RELEASE, _LEASE + name, holder, _milliseconds(after))
+
+    def post(self, data: bytes, seconds: float) -> None:
+        self._run(_POST, _NOTICES, data, _milliseconds(seconds))
+
+    def notices(self) -> list[tuple[bytes, float]]:
+        time, _, number = self._last_notice.partition(b"-")
+        entries = self._redis.xrange(_NOTICES, b"%s-%d" % (time, int(number) + 1))
+        if not entries:
+            return []
+        self._last_notice, (seconds, microseconds) = entries[-1][0], self._redis.time()
+        # An entry's id starts with the time at which it was added.
+        ends = [
+            (int(key.partition(b"-")[0]) + int(fields[b"lasts"])) / 1000 for key, fields in entries
+        ]
+        now = seconds + microseconds / 1e6
+        return [
+            (fields[b"data"], end - now)
+            for (_, fields), end in zip(entries, ends, strict=True)
+            if end > now
+        ]
 
     def close(self) -> None:
         self._redis.close()

@@ -25,6 +25,7 @@ class SqliteStore:
         self._db = sqlite3.connect(
             path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
+        self._last_notice = 0
         try:
             self._claim_file()
             self._use_write_ahead_log()
@@ -45,6 +46,11 @@ class SqliteStore:
                 raise ValueError("the file is another program's database; name a new file")
             elif version > FORMAT:
                 raise ValueError(f"it has the newer format {version}; upgrade scrapy-robots-ttl")
+            # Added beside the tables of the first release, whose workers may share the file.
+            self._db.execute(
+                "CREATE TABLE IF NOT EXISTS notices (id INTEGER PRIMARY KEY AUTOINCREMENT,"
+                " data BLOB NOT NULL, expires_at REAL NOT NULL)"
+            )
             # Also on every later opening: it proves that the file can be written.
             self._db.execute(f"PRAGMA user_version = {FORMAT}")
 
@@ -113,6 +119,17 @@ class SqliteStore:
             f"UPDATE leases SET holder = '', expires_at = {_NOW} + ? WHERE name = ? AND holder = ?",
             (after + _TICK if after else 0, name, holder),
         )
+
+    def post(self, data: bytes, seconds: float) -> None:
+        with self._writing() as now:
+            self._db.execute("DELETE FROM notices WHERE expires_at <= ?", (now,))
+            self._db.execute("INSERT INTO notices VALUES (NULL, ?, ?)", (data, now + seconds))
+
+    def notices(self) -> list[tuple[bytes, float]]:
+        query = f"SELECT id, data, expires_at - {_NOW} FROM notices WHERE id > ? ORDER BY id"
+        rows = self._db.execute(query, (self._last_notice,)).fetchall()
+        self._last_notice = rows[-1][0] if rows else self._last_notice
+        return [(data, left) for _, data, left in rows if left > 0]
 
     def close(self) -> None:
         self._db.close()

@@ -8,7 +8,8 @@ import pytest
 import redis
 
 from tests.released.write import FOLDER, FOR_EVER, URLS, via
-from tests.support.crawling import crawl
+from tests.support.crawling import ADDON, crawl
+from tests.support.redis_server import on_redis
 from tests.support.site import RULES
 
 #: The run that wrote the files fetched the open host's pages, and one of the slow host's.
@@ -49,7 +50,7 @@ async def test_a_store_s_records_are_used_with_no_fetch(request, site, files, ki
         url = server.url
     site.robots = RULES + "Disallow: /\n"
     urls = ["http://open.example/new", "http://open.example/private"]
-    settings = {"ADDONS": {"scrapy_robots_ttl.Addon": 100}, **FOR_EVER}
+    settings = ADDON | FOR_EVER
     run = await crawl(urls, through(site, settings), store=url)
     assert [hit.target for hit in site.hits] == urls[:1]
     assert run.errors[0].decision.rule.text == "Disallow: /private"
@@ -58,3 +59,10 @@ async def test_a_store_s_records_are_used_with_no_fetch(request, site, files, ki
 def test_the_audit_log_verifies(project):
     done = project.run("robots", "verify", FOLDER / "audit.jsonl")
     assert (done.returncode, done.stdout) == (0, "Decisions: 6. Files: 2. Findings: 0.\n")
+
+
+async def test_the_requests_that_it_left_in_redis_are_fetched_once(site, redis_server):
+    restore(redis_server)
+    run = await crawl([], through(site, ADDON), **on_redis(redis_server.url))
+    assert sorted(hit.target for hit in site.page_hits) == sorted(LEFT)
+    assert not any(r.request.dont_filter or "robots" in str(r.meta) for r in run.responses)

@@ -16,7 +16,7 @@ import scrapy
 from scrapy.crawler import AsyncCrawlerProcess
 
 from tests.support.crawling import ADDON, BASE
-from tests.support.redis_server import RedisServer
+from tests.support.redis_server import RedisServer, on_redis
 from tests.support.site import RULES, SILENCE, Site, paced
 
 FOLDER = Path(__file__).with_name("version-1")
@@ -80,13 +80,7 @@ def main():
         "ROBOTS_TTL_STORE": f"sqlite:///{FOLDER}/store.sqlite3",
         "ROBOTS_TTL_AUDIT_LOG": str(FOLDER / "audit.jsonl"),
     }
-    fleet = {
-        "SCHEDULER": "scrapy_redis.scheduler.Scheduler",
-        "DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter",
-        "SCHEDULER_PERSIST": True,
-        "REDIS_URL": server.url,
-        "ROBOTS_TTL_STORE": server.url,
-    }
+    fleet = {**on_redis(server.url, queue=None), "ROBOTS_TTL_STORE": server.url}
     process = AsyncCrawlerProcess(common)
     for settings in (local, fleet):
         process.crawl(type("Writer", (Writer,), {"custom_settings": settings}))

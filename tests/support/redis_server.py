@@ -12,6 +12,17 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def on_redis(url, queue="scrapy_robots_ttl.RedisHostQueue"):
+    """The settings of a scrapy-redis worker."""
+    return {
+        "SCHEDULER": "scrapy_redis.scheduler.Scheduler",
+        "DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter",
+        "SCHEDULER_QUEUE_CLASS": queue,
+        "SCHEDULER_PERSIST": True,
+        "REDIS_URL": url,
+    }
+
+
 class RedisServer:
     def __init__(self, directory):
         self.directory = directory
@@ -19,8 +30,8 @@ class RedisServer:
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.start()
 
-    def start(self):
-        options = ["--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
+    def start(self, *more):
+        options = ["--port", str(self.port), "--bind", "127.0.0.1", "--save", "", *more]
         self.process = subprocess.Popen(
             ["redis-server", *options], cwd=self.directory, stdout=subprocess.DEVNULL
         )

@@ -11,6 +11,7 @@ class FleetSpider(ShopSpider):
     custom_settings = {
         "SCHEDULER": "scrapy_redis.scheduler.Scheduler",
         "DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter",
+        "SCHEDULER_QUEUE_CLASS": "scrapy_robots_ttl.RedisHostQueue",
         # Or the first worker to finish would empty the queue under the others.
         "SCHEDULER_PERSIST": True,
         "REDIS_URL": "redis://127.0.0.1:6379/0",

@@ -1,0 +1,51 @@
+"""Workers share an outage, a pause and a raised delay through their store."""
+
+import itertools
+
+from tests.support.crawling import crawl, crawl_together, sleep, until
+from tests.support.site import RULES, in_turn, paced, status
+
+
+async def test_a_failing_robots_txt_gets_one_worker_s_retries(site, store_url):
+    site.robots = in_turn(status(503), status(503), RULES)
+    runs = await crawl_together(*(crawl([f"{site.url}/{n}"], store=store_url) for n in range(4)))
+    waits = [b.time - a.time for a, b in itertools.pairwise(site.robots_hits)]
+    assert (len(waits), waits[0] > 0.95, waits[1] > 1.95) == (2, True, True)
+    assert sorted(site.pages) == ["/0", "/1", "/2", "/3"]
+    assert [len(run.events["rules_unavailable"]) for run in runs] == [1] * 4
+
+
+async def test_a_pause_holds_for_a_worker_that_was_not_told_by_the_site(site, store_url):
+    site.routes["/told"] = in_turn(status(429, Retry_After="1.5"), "fine")
+
+    async def told(spider):
+        await until(lambda: site.pages)
+        await spider.get(site.url + "/told")
+
+    async def other(spider):
+        await spider.get(site.url + "/before")
+        await until(lambda: "/told" in site.pages)
+        await sleep(0.8)
+        await spider.get(site.url + "/after")
+
+    async def late():
+        await until(lambda: "/told" in site.pages)
+        await sleep(0.3)
+        await crawl([site.url + "/late"], store=store_url)
+
+    await crawl_together(crawl(told, store=store_url), crawl(other, store=store_url), late())
+    assert (site.pages[:2], len(site.pages), site.gaps[1] >= 1.5) == (["/before", "/told"], 5, True)
+
+
+async def test_a_raised_delay_reaches_a_worker_whose_copy_is_in_date(site, store_url):
+    async def patient(spider):
+        await spider.get(site.url + "/before")
+        site.robots = paced(0.3)
+        await sleep(0.1)
+        await crawl([site.url + "/finder"], store=store_url, seconds=0.1)
+        await sleep(0.8)
+        await spider.get(*site.urls("/after", 3))
+
+    run = await crawl(patient, store=store_url)
+    assert (len(site.robots_hits), min(site.gaps[1:]) >= 0.3) == (2, True)
+    assert len(run.events["rules_changed"]) == 1

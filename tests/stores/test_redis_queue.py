@@ -1,0 +1,182 @@
+"""RedisHostQueue under the real scrapy-redis scheduler."""
+
+import signal
+import time
+
+import pytest
+import redis
+import scrapy
+from scrapy.utils.defer import deferred_from_coro
+from scrapy_redis.queue import FifoQueue, PriorityQueue
+from scrapy_redis.spiders import RedisSpider
+
+from scrapy_robots_ttl import waiting
+from tests.support.crawling import Recorder, at, crawl, crawl_together, logged, sleep, until
+from tests.support.project import finish, wait_for
+from tests.support.redis_server import on_redis
+from tests.support.site import RULES, SILENCE, Reply, in_turn, paced, status
+
+KEY = "recorder:requests"
+
+
+@pytest.fixture
+def fleet(redis_server):
+    return {**on_redis(redis_server.url), "ROBOTS_TTL_STORE": redis_server.url}
+
+
+@pytest.fixture
+def client(redis_server):
+    with redis.Redis.from_url(redis_server.url) as client:
+        yield client
+
+
+def stop(spider):
+    deferred_from_coro(spider.crawler.engine.close_spider_async(reason="seen enough"))
+
+
+async def test_hosts_that_are_not_due_stay_in_redis_and_hold_up_no_other(sites, setup, fleet):
+    slow, silent, down, fast = sites(paced(100)), sites(SILENCE), sites(status(503)), sites()
+    expected = {(slow.host, 39, "pace"), (silent.host, 40, "rules"), (down.host, 40, "outage")}
+
+    async def work(spider):
+        for url in (url for site in (slow, silent, down, fast) for url in site.urls("/", 40)):
+            spider.crawler.engine.crawl(spider.request(url))
+        await until(lambda: len(spider.responses) == 41)
+        await until(
+            lambda: {(w.host, w.requests, w.reason) for w in waiting(spider.crawler)} == expected
+        )
+        stop(spider)
+
+    run = await crawl(work, setup, CONCURRENT_REQUESTS=2, timeout=100, **fleet)
+    assert (run.stats["scheduler/dequeued/redis"], run.errors) == (41 + 2, [])
+
+
+@pytest.mark.parametrize("has_store", [True, False])
+async def test_workers_keep_one_pace_and_fetch_each_url_once_by_priority(site, fleet, has_store):
+    site.robots = paced(0.1)
+    settings = fleet if has_store else {**fleet, "ROBOTS_TTL_STORE": None}
+
+    async def seed(spider):
+        for n in (3, 9, 1, 7, 5, 8, 2, 0, 4, 6):
+            spider.crawler.engine.crawl(scrapy.Request(f"{site.url}/{n}", priority=n))
+
+    async def join(spider):
+        await until(lambda: site.hits)
+
+    await crawl_together(*(crawl(work, **settings) for work in (seed, join, join)))
+    assert site.pages == [f"/{n}" for n in range(9, -1, -1)]
+    assert (min(site.gaps) >= 0.1, site.most_in_flight) == (True, 1)
+
+
+@pytest.mark.parametrize("stock", [PriorityQueue, FifoQueue])
+async def test_requests_under_the_stock_queue_s_key_are_taken_over(site, fleet, client, stock):
+    async def work(spider):
+        queue = stock(client, spider, KEY)
+        for urls in (site.urls("/early", 250), site.urls("/late", 3)):
+            for url in urls:
+                queue.push(scrapy.Request(url))
+            await until(lambda: urls[-1].removeprefix(site.url) in site.pages)  # noqa: B023
+
+    await crawl(work, **fleet)
+    assert (len(site.pages), len(set(site.pages)), client.exists(KEY)) == (253, 253, 0)
+
+
+@pytest.mark.logs_errors
+async def test_a_newer_format_is_refused_untouched(site, fleet, client):
+    client.mset(
+        {f"{KEY}:robots_ttl:format": 2, f"{KEY}:robots_ttl:new": "x", "recorder:dupefilter": "x"}
+    )
+    with pytest.raises(ValueError, match="newer format"):
+        await crawl([site.url], **{**fleet, "SCHEDULER_PERSIST": False})
+    assert (len(client.keys("recorder:*")), site.hits) == (3, [])
+
+
+@pytest.mark.parametrize(
+    "how", [{"SCHEDULER_FLUSH_ON_START": True}, {"SCHEDULER_PERSIST": False}], ids=str
+)
+async def test_a_flush_removes_this_spider_s_keys_and_no_others(site, fleet, client, how):
+    site.robots = paced(200)
+
+    async def leave_some(spider):
+        for url in site.urls(f"/{spider.name}", 3):
+            spider.crawler.engine.crawl(scrapy.Request(url))
+        await sleep(0.3)
+        stop(spider)
+
+    async def leave_none(spider):
+        await sleep(0.1)
+        stop(spider)
+
+    for name in ("r*", "recorder", "r*x"):
+        await crawl(leave_some, attributes={"name": name}, **fleet)
+    before = set(client.keys())
+    await crawl(leave_none, attributes={"name": "r*"}, **{**fleet, **how})
+    ours = {key for key in before if key.startswith(b"r*:")}
+    assert (len(ours) > 3, set(client.keys())) == (True, before - ours)
+
+
+@pytest.mark.parametrize("trouble", ["restart", "script flush"])
+async def test_trouble_in_redis_loses_nothing(site, fleet, redis_server, client, trouble, caplog):
+    persistent = ("--appendonly", "yes", "--appendfsync", "always")
+    redis_server.stop()
+    redis_server.start(*persistent)
+    site.robots, site.page = (
+        paced(0.02),
+        in_turn(*["fine"] * 5, Reply(status=500, delay=0.2), "fine"),
+    )
+
+    async def work(spider):
+        for url in site.urls("/", 20):
+            spider.crawler.engine.crawl(scrapy.Request(url))
+        await until(lambda: len(site.pages) == 6)
+        if trouble == "restart":
+            redis_server.stop()
+            await until(lambda: "The queue's Redis failed" in caplog.text)  # at the retry's push
+            redis_server.start(*persistent)
+        else:
+            client.script_flush()
+
+    run = await crawl(work, **fleet)
+    assert sorted(response.url for response in run.responses) == sorted(site.urls("/", 20))
+    assert (len(site.pages), min(site.gaps) >= 0.02) == (21, True)
+
+
+async def test_a_redis_spider_reads_new_start_urls_while_a_slow_host_waits(sites, fleet, client):
+    slow, fast = sites(paced(200)), sites()
+
+    class Fed(RedisSpider, Recorder):
+        name = "recorder"
+
+        def parse(self, response):
+            if response.url.startswith(slow.url):
+                client.rpush("recorder:start_urls", f'{{"url": "{fast.url}/late"}}')
+            else:
+                stop(self)
+
+    client.rpush("recorder:start_urls", *(f'{{"url": "{url}"}}' for url in slow.urls("/", 3)))
+    await crawl([], at(950), spider=Fed, **fleet)
+    assert (len(slow.pages), fast.pages) == (1, ["/late"])
+
+
+async def test_under_the_stock_queue_a_warning_names_ours(sites, redis_server, caplog):
+    slow, fast = sites(paced(0.1)), sites()
+    urls = [*fast.urls("/", 3), *slow.urls("/", 10)]
+    await crawl(
+        lambda spider: spider.get(*urls), CONCURRENT_REQUESTS=3, **on_redis(redis_server.url, None)
+    )
+    (warning,) = logged(caplog, "WARNING")
+    assert "SCHEDULER_QUEUE_CLASS = 'scrapy_robots_ttl.RedisHostQueue'" in warning
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["kill -9", "Ctrl-C"])
+def test_a_worker_that_is_stopped_loses_only_what_is_on_the_wire(sites, project, fleet, how):
+    flying, unread = sites(paced(0.05)), sites(in_turn(SILENCE, RULES))
+    flying.page = in_turn(Reply(delay=600 if how is signal.SIGKILL else 1), "fine")
+    project.spider([*flying.urls("/", 5), *unread.urls("/", 5)], ROBOTS_TTL_TIMEOUT=100, **fleet)
+    first = project.start("crawl", "one")
+    wait_for(lambda: flying.pages and unread.hits)
+    time.sleep(0.2)  # until it has queued every start request
+    first.send_signal(how)
+    finish(first)
+    assert project.run("crawl", "one", "-a", "seed=no").returncode == 0
+    assert sorted(flying.pages) == sorted(unread.pages) == [f"/{n}" for n in range(5)]
