@@ -12,6 +12,7 @@ BENCHMARKS = {
     "search": drift.search,
     "lists": drift.lists,
     "loopback": loopback.run,
+    "purpose": loopback.purpose,
     "broad": broad.run,
     "neighbours": pace.neighbours,
     "backoff": pace.backoff,

@@ -6,7 +6,7 @@ import time
 
 import scrapy
 
-from tests.support.site import Site
+from tests.support.site import Reply, Site
 
 from .harness import OURS, STOCK, AllAtOnce, at_most, crawl, report, together
 
@@ -15,8 +15,8 @@ ROBOTS = "User-agent: *\n" + "".join(f"Disallow: /closed{n}/\n" for n in range(3
 SURFACES = [{"name": f"s{n}", "template": f"/kind{n}/{{id}}"} for n in range(20)]
 
 
-def cpu_for_a_page(url, settings):
-    requests = [scrapy.Request(f"{url}/kind{n % 20}/{n}") for n in range(PAGES)]
+def cpu_for_a_page(url, settings, pages=PAGES):
+    requests = [scrapy.Request(f"{url}/kind{n % 20}/{n}") for n in range(pages)]
     marks = []
 
     class Timed(AllAtOnce):
@@ -25,8 +25,8 @@ def cpu_for_a_page(url, settings):
             return super().start()
 
     stats = crawl(Timed, settings, requests=requests).stats
-    assert stats.get_value("response_received_count") == PAGES + 1
-    return (time.process_time() - marks[0]) / PAGES
+    assert stats.get_value("response_received_count") == pages + 1
+    return (time.process_time() - marks[0]) / pages
 
 
 def run():
@@ -43,3 +43,28 @@ def run():
         ratio = statistics.median(ratios)
         figures = f"{ratio:.3f} ({ratios[0]:.3f} to {ratios[-1]:.3f})"
         report(f"{what} / stock", figures, at_most(ratio, 1.05) if column == 1 else "")
+
+
+def html_page(size):
+    """A head of 9 KB, with 20 meta tags, a script and a style, and then paragraphs."""
+    head = "<title>A book</title>" + '<meta name="robots" content="index, follow">'
+    head += "".join(f'<meta property="og:p{n}" content="{"word " * 12}">' for n in range(19))
+    head += '<link rel="stylesheet" href="/static/a.css">' * 10
+    head += f"<script>{'if (a < b) go();' * 300}</script><style>{'p {margin: 0}' * 150}</style>"
+    paragraph = '<p>Some words, and <a href="/book/1">a link</a>.</p>'
+    return f"<html><head>{head}</head><body>{paragraph * (size // len(paragraph))}".encode()[:size]
+
+
+def purpose():
+    quiet = {**OURS, "DOWNLOAD_WARNSIZE": 0}
+    for what, size, pages in (("100 KB", 100_000, 2500), ("50 MB", 50_000_000, 20)):
+        site = Site("127.0.0.1", ROBOTS)
+        site.page = Reply(html_page(size))
+        setups = (STOCK, quiet, {**quiet, "ROBOTS_TTL_PURPOSE": "ai-train"})
+        jobs = [(cpu_for_a_page, site.url, settings, pages) for settings in setups]
+        rounds = [together(*jobs, one_core=True) for _ in range(3)]
+        site.close()
+        ratios = sorted(with_one / without for _, without, with_one in rounds)
+        figures = f"{ratios[1]:.3f} ({ratios[0]:.3f} to {ratios[2]:.3f})"
+        report(f"a page of {what}: with a purpose / with none", figures, at_most(ratios[1], 1.05))
+        report("  with a purpose / stock", f"{statistics.median(r[2] / r[0] for r in rounds):.3f}")

@@ -18,6 +18,9 @@ BOOKS = [
     ("Notes on Borrowed Ladders", "6.00", "Please return mine."),
 ]
 
+#: Its author has asked for a tag on its page.
+NOT_FOR_AI = "Winter Timetable"
+
 
 class Shop(ThreadingHTTPServer):
     """With *change_after*, it closes its reviews to crawlers after that many pages."""
@@ -49,9 +52,9 @@ class Shop(ThreadingHTTPServer):
         title, price, review = BOOKS[int(found[2]) - 1]
         if found[1] == "reviews":
             return f"<h1>{title}</h1><q>{review}</q>"
-        return (
-            f'<h1>{title}</h1><b>{price}</b><a class="reviews" href="/reviews/{found[2]}">More</a>'
-        )
+        head = '<head><meta name="robots" content="noai"></head>' * (title == NOT_FOR_AI)
+        link = f'<a class="reviews" href="/reviews/{found[2]}">More</a>'
+        return f"{head}<h1>{title}</h1><b>{price}</b>{link}"
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ._components.middleware import RobotsTTLMiddleware
     from ._components.queue import HostPriorityQueue
     from ._components.redis_queue import RedisHostQueue
+    from ._components.usage import UsageMiddleware
     from ._core.change import RulesChange
     from ._core.decision import Decision
     from ._core.drift import Drift
@@ -33,6 +34,7 @@ __all__ = [
     "Rule",
     "RulesChange",
     "Surface",
+    "UsageMiddleware",
     "check",
     "signals",
     "sitemaps",
@@ -55,6 +57,7 @@ _HOMES = {
     "Rule": "._core.rules",
     "RulesChange": "._core.change",
     "Surface": "._core.surfaces",
+    "UsageMiddleware": "._components.usage",
     "check": "._components.api",
     "sitemaps": "._components.api",
     "waiting": "._components.api",

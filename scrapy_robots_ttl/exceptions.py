@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from scrapy.exceptions import IgnoreRequest
 
 if TYPE_CHECKING:
+    from scrapy.http import Response
+
     from ._core.decision import Decision
 
 __all__ = ["RobotsDisallowed", "RobotsUnavailable"]
@@ -23,6 +25,9 @@ class _Refusal(IgnoreRequest):
 
 class RobotsDisallowed(_Refusal):
     """The rules, or the spider's own declarations, refuse the URL."""
+
+    #: The response, if it was fetched and is withheld.
+    response: Response | None = None
 
 
 class RobotsUnavailable(_Refusal):

@@ -12,7 +12,7 @@ from ._core.drift import examine
 from ._core.lines import is_text
 from ._core.rules import Group
 from ._core.surfaces import Registry, Surface
-from ._settings.config import default_user_agent, read_surfaces
+from ._settings.config import default_user_agent, read_stance, read_surfaces
 
 __all__ = ["assert_surfaces_agree"]
 
@@ -47,7 +47,7 @@ def assert_surfaces_agree(
     body = Path(robots_file).read_bytes()
     if not is_text(body):
         raise AssertionError(f"{robots_file} is not text. Is it still compressed?")
-    group, lines = Group(body, token), ""
+    group, lines = Group(body, token, read_stance(settings)), ""
     for surface in surfaces:
         drift, is_proven = examine(surfaces, surface, surface._template.origin or "", group)
         if drift or not is_proven:

@@ -6,7 +6,7 @@ import sys
 import threading
 
 import pytest
-from shop import BOOKS, Shop
+from shop import BOOKS, NOT_FOR_AI, Shop
 
 from tests.support.project import ROOT, finish, start_scrapy
 
@@ -46,6 +46,12 @@ def test_each_spider_reads_the_shop_and_not_its_search(request, shop, scrapy, sp
     assert done.returncode == 0
     assert json.loads(done.stdout)[0]["title"] in [title for title, _, _ in BOOKS]
     assert not any("search" in path for path in shop.served)
+
+
+def test_the_corpus_leaves_out_what_the_shop_reserves(shop, scrapy):
+    items = json.loads(scrapy("crawl", "corpus", "-O", "-:json").stdout)
+    assert {item["title"] for item in items} == {title for title, _, _ in BOOKS} - {NOT_FOR_AI}
+    assert not any("reviews" in path for path in shop.served)
 
 
 def test_scrapy_fetch_and_shell_obey(shop, scrapy):

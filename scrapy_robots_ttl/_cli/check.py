@@ -8,6 +8,7 @@ from scrapy.exceptions import UsageError
 from .._components.service import RobotsService
 from .._core.decision import Decision, EffectiveRules, Reason
 from .._core.origin import origin_of
+from .._core.reasons import in_short
 from .._reporting.audit import decision_fields
 from . import output, targets
 from .exits import Exit
@@ -37,7 +38,7 @@ def run(call: Call) -> Exit:
         for url in by_origin[effective.origin]:
             made = service.decide(url, effective)
             made = replace(made, url=made.url.removeprefix(targets.NOWHERE))
-            found[url] = made, output.why(made, effective)
+            found[url] = made, in_short(made, effective)
         return []
 
     if call.opts.no_robots:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._core.drift import Kind, examine, overlaps_of
+from .._core.reasons import rule_words
 from .._core.rules import Group, Rule
 from .._core.surfaces import Registry, Surface, example_url
 from .._reporting.audit import rule_fields
@@ -49,7 +50,13 @@ def compare(surfaces: Registry, origin: str, group: Group) -> list[Compared]:
         kind = drift.kind if drift else None
         rows.append(
             Compared(
-                surface, url, group.allows(url), group.rule_for(url), kind, overlaps, is_proven
+                surface,
+                url,
+                group.permits(url),
+                group.deciding_rule(url),
+                kind,
+                overlaps,
+                is_proven,
             )
         )
     return rows
@@ -63,7 +70,7 @@ def print_table(rows: Sequence[Compared]) -> None:
                 row.surface.name,
                 "allowed" if row.surface.allowed else "disallowed",
                 row.drift or ("-" if row.is_proven else "not proven"),
-                output.rule_words(row.rule),
+                rule_words(row.rule),
             )
             for row in rows
         ],
@@ -73,5 +80,5 @@ def print_table(rows: Sequence[Compared]) -> None:
         if row.drift:
             output.say(f"Drift: {row.surface.name}: {row.url.removeprefix(NOWHERE)} is {verdict}")
         for url, rule in row.overlaps:
-            words = f"{url.removeprefix(NOWHERE)} is {verdict} ({output.rule_words(rule)})"
+            words = f"{url.removeprefix(NOWHERE)} is {verdict} ({rule_words(rule)})"
             output.say(f"Overlap: {row.surface.name}: {words}")

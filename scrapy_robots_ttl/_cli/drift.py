@@ -9,6 +9,7 @@ from scrapy.exceptions import UsageError
 from .._components.service import RobotsService
 from .._core.change import RulesChange
 from .._core.decision import EffectiveRules
+from .._core.reasons import rule_words
 from .._core.text import shown
 from .._reporting.audit import rule_fields
 from .._settings.components import has_middleware
@@ -187,5 +188,5 @@ def _print(result: _Result) -> None:
     if result.change is not None:
         for verb, rules in (("Added", result.change.added), ("Removed", result.change.removed)):
             for rule in rules:
-                output.say(f"{verb} since the stored copy: {output.rule_words(rule)}")
+                output.say(f"{verb} since the stored copy: {rule_words(rule)}")
     output.say()

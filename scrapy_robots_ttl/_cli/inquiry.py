@@ -103,6 +103,8 @@ class Call:
             settings = self.process.settings.copy()
         else:
             settings, spider = self._made(name)
+        if self.opts.purpose:
+            settings.set("ROBOTS_TTL_PURPOSE", ",".join(self.opts.purpose), _ABOVE_ALL)
         if self.opts.agent:
             settings.set("ROBOTSTXT_USER_AGENT", self.opts.agent, _ABOVE_ALL)
         try:

@@ -11,9 +11,6 @@ from rich.progress import MofNCompleteColumn, Progress, TaskProgressColumn
 from rich.table import Table
 from rich.text import Text
 
-from .._core.decision import Decision, EffectiveRules, Reason
-from .._core.policy import RulesState
-from .._core.rules import Rule
 from .._core.text import escaped, shown
 
 FORMAT = 1
@@ -76,31 +73,3 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     widths = [min(max(map(len, column)), _MAX_PADDING) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
-
-
-def rule_words(rule: Rule | None) -> str:
-    return f"line {rule.line}: {rule.text}" if rule else "no rule"
-
-
-def trouble_words(effective: EffectiveRules) -> str | None:
-    """What stands in the way of fresh rules, if anything does."""
-    if effective.trouble is None:
-        return None
-    then = {
-        RulesState.DENIED: ", which counts as no rules",
-        RulesState.STALE: "; the last good copy stands in",
-        RulesState.OPEN: "; the policy is open",
-    }.get(effective.state, "")
-    return f"robots.txt cannot be read: {shown(effective.trouble.reason).rstrip('.')}{then}"
-
-
-def why(decision: Decision, effective: EffectiveRules) -> str:
-    """The grounds of a decision, short enough for a table."""
-    words = {
-        Reason.DECLARED_DISALLOWED: f"surface {decision.surface} is declared disallowed",
-        Reason.UNDECLARED: "on no declared surface",
-        Reason.MAX_DELAY: f"{rule_words(decision.rule)} (over ROBOTS_TTL_MAX_DELAY)",
-    }.get(decision.reason)
-    if words is None and effective.rules is not None:
-        words = rule_words(decision.rule) if effective.rules.copy.is_file else "no robots.txt"
-    return "; ".join(filter(None, (words, trouble_words(effective))))

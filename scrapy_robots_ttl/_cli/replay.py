@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from .._core.origin import origin_of
+from .._core.reasons import rule_words
 from .._core.rules import Group, Rule
 from .._core.surfaces import Registry
 from .._reporting.audit import rule_fields
@@ -54,11 +55,11 @@ class Refusals:
     def check(self, urls: list[str], origin: str, surfaces: Registry, group: Group) -> None:
         self.checked += len(urls)
         for url in urls:
-            if group.allows(url):
+            if group.permits(url):
                 continue
             surface = surfaces.match(origin, url)
             if surface is None or surface.allowed:
-                key = (surface.name if surface else None, group.rule_for(url))
+                key = (surface.name if surface else None, group.deciding_rule(url))
                 self.counts[key] += 1
                 self.examples.setdefault(key, url)
 
@@ -76,7 +77,7 @@ class Refusals:
     def print(self) -> None:
         if self.counts:
             rows = [
-                (count, key[0] or "-", output.rule_words(key[1]), self.examples[key])
+                (count, key[0] or "-", rule_words(key[1]), self.examples[key])
                 for key, count in self.counts.most_common()
             ]
             output.table(("refused", "surface", "by", "such as"), rows)

@@ -4,7 +4,9 @@ from scrapy.exceptions import UsageError
 
 from .._components.api import sitemaps_in
 from .._core.decision import EffectiveRules
+from .._core.lines import Line
 from .._core.policy import RulesState
+from .._core.reasons import rule_words, trouble_words
 from .._core.rules import Group, as_rule
 from .._reporting.audit import rule_fields, timestamp
 from .._settings.config import Config
@@ -54,6 +56,10 @@ def _sitemaps(effective: EffectiveRules) -> list[str]:
     return [url.removeprefix(targets.NOWHERE) for url in sitemaps_in(effective)]
 
 
+def _reservations(group: Group) -> list[Line]:
+    return sorted({line for layer in group.layers for line in layer.noes})
+
+
 def _fields(effective: EffectiveRules, group: Group, rows: list[Compared]) -> dict[str, object]:
     copy = effective.rules.copy if effective.rules else None
     return {
@@ -63,11 +69,12 @@ def _fields(effective: EffectiveRules, group: Group, rows: list[Compared]) -> di
         "status": copy and copy.status,
         "fetched_at": copy and timestamp(copy.fetched_at),
         "sha256": copy and copy.sha256,
-        "trouble": output.trouble_words(effective),
+        "trouble": trouble_words(effective),
         "rules": [rule_fields(as_rule(line)) for line in group.rules],
         "delay": group.delay,
         "delay_rule": rule_fields(as_rule(group.delay_line) if group.delay_line else None),
         "records": [{"line": line.number, "text": line.text} for line in group.records],
+        "reservations": [rule_fields(as_rule(line)) for line in _reservations(group)],
         "sitemaps": _sitemaps(effective),
         "surfaces": [row.fields() for row in rows],
     }
@@ -75,7 +82,7 @@ def _fields(effective: EffectiveRules, group: Group, rows: list[Compared]) -> di
 
 def _print(effective: EffectiveRules, group: Group, rows: list[Compared], config: Config) -> None:
     output.say(f"{effective.source}, for agent '{effective.agent}'")
-    if trouble := output.trouble_words(effective):
+    if trouble := trouble_words(effective):
         output.say(trouble)
     if effective.rules is None:
         return
@@ -92,11 +99,16 @@ def _print(effective: EffectiveRules, group: Group, rows: list[Compared], config
     if group.delay_line is None:
         output.say("Pace: none asked for")
     else:
-        output.say(f"Pace: {group.delay:g} s ({output.rule_words(as_rule(group.delay_line))})")
+        output.say(f"Pace: {group.delay:g} s ({rule_words(as_rule(group.delay_line))})")
         if config.crawl_delay and group.delay > config.max_delay:
             output.say("That is over ROBOTS_TTL_MAX_DELAY, so a crawl refuses every URL.")
     for line in group.records:
-        output.say(f"Record: {output.rule_words(as_rule(line))}")
+        output.say(f"Record: {rule_words(as_rule(line))}")
+    for what, lines in (("Reserved", _reservations(group)), ("Malformed", group.malformed)):
+        for line in lines:
+            output.say(f"{what}: {rule_words(as_rule(line))}")
+    if config.stance.purposes and group.notable_agents:
+        output.say(f"Also disallowed something: {', '.join(group.notable_agents)}")
     for url in _sitemaps(effective):
         output.say(f"Sitemap: {url}")
     if rows:

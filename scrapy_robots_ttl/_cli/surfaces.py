@@ -11,6 +11,7 @@ from .._core.drift import examine
 from .._core.learn import Learner
 from .._core.origin import origin_of
 from .._core.proposals import Proposal, proposals
+from .._core.reasons import trouble_words
 from .._core.surfaces import Registry, Surface, example_url
 from . import lists, output, targets
 from .exits import Exit
@@ -61,14 +62,12 @@ def run(call: Call) -> Exit:
         _print(found, declared, answers, total, left)
     unread = [one for one in answers.values() if one.rules is None and one.trouble]
     for effective in unread:
-        output.note(
-            f"{effective.origin}: {output.trouble_words(effective)}; allowed=True is a guess"
-        )
+        output.note(f"{effective.origin}: {trouble_words(effective)}; allowed=True is a guess")
     return Exit.UNAVAILABLE if unread else Exit.USAGE if mistakes.count else Exit.FINE
 
 
 def _allows(effective: EffectiveRules | None, url: str) -> bool:
-    return effective is None or effective.rules is None or effective.rules.group.allows(url)
+    return effective is None or effective.rules is None or effective.rules.group.permits(url)
 
 
 def _fields(surface: Surface) -> dict[str, object]:

@@ -4,15 +4,20 @@ import hashlib
 import json
 import zlib
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from scrapy.exceptions import UsageError
 
-from .._core.decision import LETS_OUT, WITHOUT_CONSENT, Reason
-from .._core.rules import Group
+from .._core import page
+from .._core.decision import BY_RULE, LETS_OUT, WITHOUT_CONSENT, Reason
+from .._core.purposes import Purpose, Stance
+from .._core.reasons import rule_words
+from .._core.rules import Group, Rule
 from .._reporting.audit import FORMAT, rule_fields
+from .._settings import values
 from . import output
 from .exits import Exit
 from .inquiry import Call
@@ -30,7 +35,8 @@ def run(call: Call) -> Exit:
         raise UsageError("verify takes the paths of audit logs")
     for path in call.args:  # before any output
         _open(path).close()
-    replay, count = Replay(), 0
+    asked = values.read("--purpose", ",".join(call.opts.purpose or []), values.any_of(Purpose))
+    replay, count = Replay(asked), 0
     # Findings are printed as they come, JSON too: there can be one for every line.
     if call.as_json:
         print(f'{{"version": {output.FORMAT}, "findings": [', end="")
@@ -72,14 +78,16 @@ def _print(finding: Finding, where: str) -> None:
 
 
 class Replay:
-    def __init__(self) -> None:
+    def __init__(self, asked: frozenset[Purpose] = frozenset()) -> None:
+        #: Purposes to ask of the recorded files, whatever the crawl's own were.
+        self._asked = asked
         self.decisions = self.not_replayed = 0
         #: Compressed bodies by their hash; None for one that was changed.
         self.files: dict[str, bytes | None] = {}
         self._group = lru_cache(maxsize=256)(self._parse)
 
-    def _parse(self, packed: bytes, agent: str) -> Group:
-        return Group(zlib.decompress(packed), agent)
+    def _parse(self, packed: bytes, agent: str, stance: Stance) -> Group:
+        return Group(zlib.decompress(packed), agent, stance)
 
     def findings(self, lines: Iterable[bytes]) -> Iterator[Finding]:
         for number, line in enumerate(lines, 1):
@@ -116,10 +124,15 @@ class Replay:
         if entry["allowed"] is not (reason in LETS_OUT):
             return "disagrees", f"'allowed' does not go with the reason {reason}"
         if reason in WITHOUT_CONSENT:
-            against = f" (line {rule['line']}: {rule['text']})" if rule else ""
+            against = f" ({rule_words(Rule(**rule))})" if rule else ""
             return "without_consent", f"{reason}{against}"
+        stance = Stance(
+            frozenset(map(Purpose, entry.get("purpose", ()))), frozenset(entry.get("also_obey", ()))
+        )
+        if "signals" in entry:
+            return _judge_response(entry, stance)
         if sha256 is None:
-            needs_file = reason in (Reason.ALLOWED, Reason.STALE, Reason.DISALLOWED)
+            needs_file = reason in (Reason.ALLOWED, Reason.STALE, *BY_RULE)
             return ("missing_file", "it names no robots.txt") if needs_file else None
         if sha256 not in self.files:
             return "missing_file", "its robots.txt is not in the log"
@@ -128,12 +141,28 @@ class Replay:
             return None  # the changed file is the finding
         if reason in (Reason.MAX_DELAY, Reason.BACKOFF):
             return None  # refused for the pace, whatever the file says of the path
+        url, group = entry["url"], self._group(packed, entry["agent"], stance)
+        if entry["allowed"] and self._asked:
+            asked = self._group(packed, entry["agent"], stance._replace(purposes=self._asked))
+            if reservation := asked.reservation_for(url):
+                return "reserved", rule_words(reservation)
+        if reason is Reason.RESERVED:
+            is_same = rule is not None and rule == rule_fields(group.reservation_for(url))
+            return None if is_same else ("disagrees", "the recorded file does not reserve it so")
         if "parser" in entry:
             self.not_replayed += 1
             return None
-        group = self._group(packed, entry["agent"])
-        allows, deciding = group.allows(entry["url"]), group.rule_for(entry["url"])
-        if allows == (reason is Reason.DISALLOWED) or rule != rule_fields(deciding):
-            says = "allows" if allows else "disallows"
-            return "disagrees", f"the recorded file {says} it ({output.rule_words(deciding)})"
+        permits, deciding = group.permits(url), group.deciding_rule(url)
+        if permits == (reason is Reason.DISALLOWED) or rule != rule_fields(deciding):
+            says = "allows" if permits else "reserves" if group.allows(url) else "disallows"
+            return "disagrees", f"the recorded file {says} it ({rule_words(deciding)})"
         return None
+
+
+def _judge_response(entry: dict[str, Any], stance: Stance) -> tuple[str, str] | None:
+    signals = [page.Signal(*signal) for signal in entry["signals"]]
+    then = datetime.fromisoformat(entry["time"]).timestamp()
+    found = page.read(signals, entry["agent"], stance.purposes, then, entry["is_image"]).reserved_by
+    if found is None or entry["reason"] != Reason.RESERVED or entry["rule"]["text"] != str(found):
+        return "disagrees", "the recorded headers and tags give another verdict"
+    return None

@@ -3,7 +3,7 @@
 from scrapy.settings import BaseSettings, Settings
 from scrapy.utils.misc import load_object
 
-from .._settings.components import EXTENSION, MIDDLEWARE, STOCK, is_turned_off, names
+from .._settings.components import EXTENSION, MIDDLEWARE, STOCK, USAGE, is_turned_off, names
 from . import guard
 
 
@@ -18,6 +18,14 @@ class Addon:
         # Scrapy 2.14 keeps a stock entry keyed by class in spite of a None keyed by path.
         middlewares = {key: at for key, at in middlewares.items() if key is not load_object(STOCK)}
         _add(settings, "DOWNLOADER_MIDDLEWARES", {**middlewares, STOCK: None}, MIDDLEWARE, 950)
+        if settings["ROBOTS_TTL_PURPOSE"]:
+            _add(
+                settings,
+                "DOWNLOADER_MIDDLEWARES",
+                settings.getdict("DOWNLOADER_MIDDLEWARES"),
+                USAGE,
+                570,
+            )
         if not is_turned_off(settings):
             _add(settings, "EXTENSIONS", settings.getdict("EXTENSIONS"), EXTENSION, 500)
 

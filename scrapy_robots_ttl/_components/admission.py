@@ -17,7 +17,7 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
 from .._core.answer import CHALLENGE_HEADERS, Failed, is_challenge, retry_after
-from .._core.decision import LETS_OUT, WITHOUT_CONSENT, Checker, EffectiveRules, Judgement, Reason
+from .._core.decision import LETS_OUT, Checker, EffectiveRules, Judgement, Reason
 from .._core.origin import is_http, origin_of
 from .._core.policy import RulesState
 from .._core.text import shown
@@ -35,9 +35,8 @@ from .._settings.config import Config
 from .keeper import Keeper
 from .opening import Opening
 from .shutdown import UNJUDGED, Closer, Shutdown
-from .state import RequestState, Stage
+from .state import META_KEY, RequestState, Stage
 
-META_KEY = "robots_ttl"
 _CHALLENGE_NAMES = frozenset(name.title().encode() for name in CHALLENGE_HEADERS)
 
 
@@ -77,6 +76,9 @@ class Admission:
     def waiting(self) -> list[RequestState]:
         return [state for state in self._states.values() if state.stage is Stage.CHECKING]
 
+    def state_of(self, request: Request) -> RequestState | None:
+        return self._states.get(request)
+
     def entered(self, request: Request, from_scheduler: bool) -> Request:
         if not from_scheduler and FETCH_KEY in request.meta and self.fetcher.is_ours(request):
             self._fetches.add(request)
@@ -104,7 +106,7 @@ class Admission:
             origin_of(request.url)
         except ValueError as error:
             nowhere = EffectiveRules("", "*", RulesState.UNAVAILABLE, trouble=Failed(str(error)))
-            raise self._refusal(request, Judgement(Reason.UNAVAILABLE, None, nowhere)) from error
+            raise self.refusal(request, Judgement(Reason.UNAVAILABLE, None, nowhere)) from error
         raise self._unjudged(request)
 
     async def _admit(self, state: RequestState) -> Request | None:
@@ -149,8 +151,24 @@ class Admission:
             else:
                 pacer.let_through(state)
                 state.stage = Stage.PASSED
-                _mark(state)
+                state.mark()
                 return None
+        return self._send_back(state)
+
+    async def judge_answered(self, state: RequestState) -> Request | None:
+        """For a purpose, a page that never came to us, such as a cache hit, needs its rules too."""
+        awaited = None
+        while isinstance(found := self._judge(state, False, awaited), Pending):
+            if self.closer.shutdown >= (
+                Shutdown.DRAINING if state.from_scheduler else Shutdown.HALTED
+            ):
+                return self._send_back(state)
+            self.pacer.await_rules(state, is_in_outage=found.outage is not None)
+            await self._wait(state, found.wait)
+            awaited = found.refresh
+        return None
+
+    def _send_back(self, state: RequestState) -> Request:
         if not state.from_scheduler:
             raise IgnoreRequest(self.report.given_up(state.request))
         return state.for_scheduler()
@@ -271,7 +289,7 @@ class Admission:
         ):
             if isinstance(self._judge(state, True, awaited), Pending):
                 return False
-            _mark(state)
+            state.mark()
         return (
             state.judgement.reason in LETS_OUT
             and self.pacer.has_turn(state)
@@ -316,12 +334,12 @@ class Admission:
     def _keep_or_refuse(self, state: RequestState, judgement: Judgement) -> Request:
         is_new = state.kept_by != self.runtime.name
         if not self.keeper.keep(state, judgement):
-            raise self._refusal(state.request, judgement)
+            raise self.refusal(state.request, judgement)
         self.ledger.kept(state.request, judgement, is_new=is_new)
         self.closer.note_refusal(judgement.reason)
         return state.request
 
-    def _refusal(self, request: Request, judgement: Judgement) -> IgnoreRequest:
+    def refusal(self, request: Request, judgement: Judgement) -> IgnoreRequest:
         error = self.ledger.refusal(request, judgement)
         self.closer.note_refusal(judgement.reason)
         return error
@@ -344,13 +362,3 @@ def _is_unseen(state: RequestState, result: Response) -> bool:
     if state.answered_as is None:
         return state.stage is Stage.ENTERED
     return urlsplit(result.url).netloc != urlsplit(state.answered_as).netloc
-
-
-def _mark(state: RequestState) -> None:
-    (reason, _, effective), request = state.judgement, state.request
-    if reason in WITHOUT_CONSENT:
-        rule = effective.rules.group.rule_for(request.url) if effective.rules else None
-        mark = {"reason": reason.value, "rule": rule and rule.text, "source": effective.source}
-        request.meta[META_KEY] = mark
-    else:
-        request.meta.pop(META_KEY, None)

@@ -9,6 +9,7 @@ from scrapy.crawler import Crawler
 from .._core.decision import Decision, EffectiveRules
 from .._core.origin import is_http, origin_of
 from .._core.policy import RulesState
+from .._core.reasons import sentence
 from .._core.text import shown
 from .._core.waiting import Waiting
 from ..exceptions import RobotsUnavailable
@@ -28,7 +29,7 @@ async def sitemaps(crawler: Crawler, url: str) -> list[str]:
     effective = await service.rules_for(_origin(url))
     if effective.state is RulesState.UNAVAILABLE:
         made = service.decide(url, effective)
-        message = f"{shown(url)} is {service.explain(made, effective)}"
+        message = sentence(made, effective, service.config.surfaces, service.config.max_delay)
         raise RobotsUnavailable(message, made) from effective.error
     return sitemaps_in(effective)
 

@@ -28,7 +28,7 @@ from .._rules.refresh import Loader
 from .._scrapy.commands import is_interactive
 from .._scrapy.engine import Engine, incompatible
 from .._scrapy.runtime import Places, Runtime
-from .._settings.components import refuse_keeping_in_vain
+from .._settings.components import refuse_keeping_in_vain, refuse_purpose_in_vain
 from .._settings.config import Config, default_user_agent, read_config
 from .._settings.mode import MODES, Mode
 from .._settings.values import CloseOn
@@ -41,6 +41,7 @@ from .fleet import Fleet
 from .keeper import KEPT, Keeper, LastingQueue
 from .opening import Opening
 from .shutdown import AUDIT_FAILED, UNJUDGED, Closer, Shutdown
+from .withholding import Withholding
 
 _DRAIN_TICK_SECONDS = 0.1
 
@@ -53,6 +54,8 @@ class RobotsService:
         self._settings = crawler.settings
         if config.keep and not is_interactive():
             refuse_keeping_in_vain(crawler.settings)
+        if config.stance.purposes and not mode.inquiry:
+            refuse_purpose_in_vain(crawler.settings)
         self._channels = channels = Channels(crawler, runtime)
         self.surfaces = SurfaceReport(channels, config.surfaces)
         self._report = report = Reporter(channels, self.surfaces, config, crawler.settings)
@@ -65,7 +68,7 @@ class RobotsService:
             max_delay=config.max_delay,
             override=mode.override,
         )
-        parser = Parser(crawler)
+        parser = Parser(crawler, config.stance)
 
         parsed_bytes = config.cache_bytes
         if config.store is None:
@@ -88,7 +91,7 @@ class RobotsService:
         self._waiters = Waiters(lambda: bool(pacer.queues))
         audit = _audit_log(config, crawler, parser)
         self._ledger = Ledger(
-            checker, channels, self.surfaces, audit, lambda: closer.halt(AUDIT_FAILED)
+            config, channels, self.surfaces, audit, lambda: closer.halt(AUDIT_FAILED)
         )
         self._keeper = Keeper(runtime, config.keep, self)
         pauses = Pauses(runtime, pacer, self._store, config.max_delay)
@@ -112,6 +115,9 @@ class RobotsService:
             ledger=self._ledger,
             report=report,
             opening=self.opening,
+        )
+        self.withholding = Withholding(
+            config, runtime, checker, self.admission, closer, self._ledger, report
         )
         self.census = Census(runtime, self.admission, pacer, self._keeper, channels)
 
@@ -188,9 +194,6 @@ class RobotsService:
     def decide(self, url: str, effective: EffectiveRules) -> Decision:
         return self._checker.judge(url, effective).decision(url)
 
-    def explain(self, decision: Decision, effective: EffectiveRules) -> str:
-        return self._checker.explain(decision, effective)
-
     def _engine_closing(self) -> None:
         self._closer.engine_closing()
         self.runtime.later(_DRAIN_TICK_SECONDS, self._drain)
@@ -209,7 +212,7 @@ class RobotsService:
         self._cache.cancel_unwanted()
         await self.runtime.close()
         await self._store.close()
-        self._ledger.close(self.config.keep, sum(self._keeper.kept().values()))
+        self._ledger.close(sum(self._keeper.kept().values()))
 
 
 def _adjusted(config: Config, mode: Mode) -> Config:
@@ -227,4 +230,6 @@ def _audit_log(config: Config, crawler: Crawler, parser: Parser) -> AuditLog | N
     if config.audit_log is None:
         return None
     parser_name = str(crawler.settings["ROBOTSTXT_PARSER"]) if parser.is_foreign else None
-    return AuditLog(config.audit_log, (crawler.spider or crawler.spidercls).name, parser_name)
+    return AuditLog(
+        config.audit_log, (crawler.spider or crawler.spidercls).name, parser_name, config.stance
+    )

@@ -5,10 +5,12 @@ from typing import Any
 
 from scrapy import Request
 
-from .._core.decision import Judgement
+from .._core.decision import WITHOUT_CONSENT, Decision, Judgement
 from .._core.policy import Outage
 from .._pacing.pacer import Host, Turn
 
+#: In meta on a request that went out without consent.
+META_KEY = "robots_ttl"
 #: In meta while a request is back in the scheduler, since disk queues do not keep identity.
 RETURNED_KEY = "_robots_ttl_returned"
 
@@ -62,6 +64,12 @@ class RequestState(Turn):
                 dict.copy(request.headers),
             )
 
+    def mark(self) -> None:
+        if self.judgement.reason in WITHOUT_CONSENT:
+            mark(self.request, self.judgement.decision(self.request.url))
+        else:
+            self.request.meta.pop(META_KEY, None)
+
     def read_note(self) -> None:
         """Remove every trace of a return to the scheduler."""
         note = self.request.meta.pop(RETURNED_KEY)
@@ -82,3 +90,8 @@ class RequestState(Turn):
         }
         request.dont_filter = True  # the duplicates filter has seen it
         return request
+
+
+def mark(request: Request, made: Decision) -> None:
+    rule = made.rule.text if made.rule else None
+    request.meta[META_KEY] = {"reason": made.reason.value, "rule": rule, "source": made.source}

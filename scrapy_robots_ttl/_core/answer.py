@@ -91,14 +91,14 @@ def retry_after(headers: Headers, now: float) -> float:
     value = headers.get("retry-after", "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?(, ?[0-9]+)*", value):  # a proxy may repeat the header
         return min(max(map(float, value.split(","))), _LONGEST_RETRY_AFTER)
-    until = _http_date(value)
+    until = http_date(value)
     if until is None:
         return 0.0
     # The site's own Date keeps a wrong clock, theirs or ours, out of it.
-    return min(max(until - (_http_date(headers.get("date", "")) or now), 0), _LONGEST_RETRY_AFTER)
+    return min(max(until - (http_date(headers.get("date", "")) or now), 0), _LONGEST_RETRY_AFTER)
 
 
-def _http_date(value: str) -> float | None:
+def http_date(value: str) -> float | None:
     try:
         parsed = parsedate_tz(value)
         return float(mktime_tz(parsed)) if parsed else None

@@ -55,8 +55,11 @@ def _meanings(group: Group) -> dict[Hashable, Line]:
             meanings.setdefault((line.kind, line.value), line)
         else:
             name = line.text.removesuffix(line.value).rstrip(": \t").lower()
-            items = frozenset("".join(line.value.lower().split()).split(","))
-            meanings.setdefault((name, items), line)
+            value = line.value if line.kind == "usage" else line.value.lower()
+            meanings.setdefault((name, frozenset("".join(value.split()).split(","))), line)
+    for line in (line for layer in group.layers for line in layer.lines):
+        if line.kind in ("allow", "disallow"):  # of a group that is obeyed for the purpose
+            meanings.setdefault(("for the purpose", line.kind, line.value), line)
     if group.delay_line is not None:
         meanings[group.delay] = group.delay_line
     return meanings

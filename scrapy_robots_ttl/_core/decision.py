@@ -10,7 +10,7 @@ from .policy import RulesState
 from .record import RobotsFile
 from .rules import Group, Rule, as_rule
 from .surfaces import Registry, Surface
-from .text import Word, shown
+from .text import Word
 
 
 class Reason(Word):
@@ -21,6 +21,7 @@ class Reason(Word):
     FAIL_OPEN = "fail_open"
     META = "meta"
     DISALLOWED = "disallowed"
+    RESERVED = "reserved"
     DECLARED_DISALLOWED = "declared_disallowed"
     UNDECLARED = "undeclared"
     MAX_DELAY = "max_delay"
@@ -30,6 +31,8 @@ class Reason(Word):
 
 WITHOUT_CONSENT = frozenset({Reason.OVERRIDDEN, Reason.FAIL_OPEN, Reason.META})
 LETS_OUT = WITHOUT_CONSENT | {Reason.ALLOWED, Reason.NO_RULES, Reason.STALE}
+#: The refusals by a line of the site's.
+BY_RULE = frozenset({Reason.DISALLOWED, Reason.RESERVED})
 #: The refusals that are RobotsUnavailable; the others are RobotsDisallowed.
 UNAVAILABLE = frozenset({Reason.UNAVAILABLE, Reason.BACKOFF})
 
@@ -49,9 +52,9 @@ def keep_words(reason: Reason, surface: Surface | None) -> set[Keep]:
         return set()
     if reason in UNAVAILABLE:
         return {Keep.UNAVAILABLE}
-    if reason is Reason.DISALLOWED and surface is not None:
+    if reason in BY_RULE and surface is not None:
         return {Keep.DISALLOWED, Keep.DRIFT}
-    return {Keep.DISALLOWED} if reason in (Reason.DISALLOWED, Reason.MAX_DELAY) else set()
+    return {Keep.DISALLOWED} if reason in BY_RULE or reason is Reason.MAX_DELAY else set()
 
 
 @dataclass(frozen=True)
@@ -116,7 +119,7 @@ class Judgement(NamedTuple):
             if reason is Reason.MAX_DELAY and group.delay_line is not None:
                 rule = as_rule(group.delay_line)
             else:
-                rule = group.rule_for(url)
+                rule = group.deciding_rule(url)
         return Decision(
             url=without_credentials(url),
             agent=effective.agent,
@@ -170,8 +173,12 @@ class Checker:
     def _refusal(
         self, url: str, surface: Surface | None, effective: EffectiveRules
     ) -> Reason | None:
-        if effective.rules is not None and not effective.rules.group.allows(url):
-            return Reason.DISALLOWED
+        if effective.rules is not None:
+            group = effective.rules.group
+            if not group.allows(url):
+                return Reason.DISALLOWED
+            if group.layers and group.is_reserved(url):
+                return Reason.RESERVED
         if (surface.allowed if surface else not self.declared_only) or is_robots_txt(url):
             return None
         return Reason.DECLARED_DISALLOWED if surface else Reason.UNDECLARED
@@ -180,27 +187,3 @@ class Checker:
         surface = self.surfaces.match(effective.origin, url)
         reason = Reason.META if is_exempt else self._reason(url, surface, effective)
         return Judgement(reason, surface, effective)
-
-    def explain(self, decision: Decision, effective: EffectiveRules) -> str:
-        """Why, in words that follow "<URL> is"."""
-        source = shown(decision.source)
-        by = f" by {decision.rule}" if decision.rule else ""
-        cause = shown(effective.trouble.reason) if effective.trouble else ""
-        words = {
-            Reason.DISALLOWED: f"disallowed{by} in {source}",
-            Reason.DECLARED_DISALLOWED: f"on surface '{decision.surface}', declared disallowed",
-            Reason.UNDECLARED: "on no declared surface, and ROBOTS_TTL_DECLARED_ONLY is set",
-            Reason.MAX_DELAY: (
-                f"refused because {decision.rule} in {source} asks for a longer gap than "
-                f"ROBOTS_TTL_MAX_DELAY ({self.max_delay:g} s)"
-            ),
-            Reason.UNAVAILABLE: f"refused because {source} cannot be read: {cause}",
-            Reason.BACKOFF: (
-                "refused because its host has asked for a longer pause than "
-                f"ROBOTS_TTL_MAX_DELAY ({self.max_delay:g} s)"
-            ),
-        }[decision.reason]
-        if decision.surface and decision.surface.alternative and effective.rules:
-            other = self.surfaces[decision.surface.alternative]
-            words += f"; use surface '{other.name}' ({shown(other.template)}) instead"
-        return words

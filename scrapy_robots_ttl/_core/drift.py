@@ -52,7 +52,7 @@ def examine(
             return None, is_complete
         url, kind = (surface._template.origin or origin) + targets[0], Kind.PARTIAL
     kind = kind if surface.allowed else Kind.WIDENED
-    return Drift(surface, origin, kind, url, group.rule_for(url)), True
+    return Drift(surface, origin, kind, url, group.deciding_rule(url)), True
 
 
 def overlaps_of(
@@ -65,7 +65,7 @@ def overlaps_of(
     targets, is_complete = search_of(surfaces, origin, surface).witnesses(group, _MAX_OVERLAPS)
     by_rule: dict[Rule | None, str] = {}
     for target in targets:
-        by_rule.setdefault(group.rule_for(origin + target), origin + target)
+        by_rule.setdefault(group.deciding_rule(origin + target), origin + target)
     return [(url, rule) for rule, url in by_rule.items()], is_complete or bool(targets)
 
 
@@ -74,7 +74,7 @@ def turned(surfaces: Registry, origin: str, before: Group, after: Group) -> dict
     found = {}
     for surface in surfaces.of(origin):
         url = example_url(surface, origin)
-        if before.allows(url) != after.allows(url):
+        if before.permits(url) != after.permits(url):
             found[surface.name] = url
         elif targets := search_of(surfaces, origin, surface).turned(before, after).targets:
             found[surface.name] = origin + targets[0]
@@ -97,7 +97,7 @@ class DriftTracker:
         before = self._open.pop((origin, agent), {})
         after = {(d.surface.name, d.kind): d for d in found}
         for key, drift in before.items():
-            if key in after or (drift.kind is Kind.PARTIAL and not group.allows(drift.url)):
+            if key in after or (drift.kind is Kind.PARTIAL and not group.permits(drift.url)):
                 after[key] = drift
         if after:
             self._open[origin, agent] = after

@@ -17,7 +17,9 @@ _SPELLINGS = {
     "request_rate": "request[-_ ]?rate",
     "sitemap": "site[-_ ]?maps?",
     "license": "licen[sc]e",
-    "record": "content-signal|content-usage|visit[-_ ]?time|noindex",
+    "signal": "content-signals?",
+    "usage": "content-usage",
+    "record": "visit[-_ ]?time|noindex",
 }
 _DIRECTIVE = re.compile(
     r"^[^\S\n]*(?:"

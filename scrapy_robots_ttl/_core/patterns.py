@@ -36,9 +36,13 @@ def spelled(text: str, *, is_pattern: bool = False) -> str:
     return text if is_pattern else text.replace("*", "%2A")
 
 
-def patterns_of(group: Group) -> list[Pattern]:
-    found = (p for line in group.rules for p in _readings(line.kind == "allow", line.value))
-    return [*dict.fromkeys(found), *_ROBOTS_TXT, DEFAULT]
+def layers_of(group: Group) -> list[list[Pattern]]:
+    """The rules, and each reservation. A URL is permitted if every layer allows it."""
+    rules = [(line.kind == "allow", line.value) for line in group.rules]
+    return [
+        [*dict.fromkeys(p for written in layer for p in _readings(*written)), *_ROBOTS_TXT, DEFAULT]
+        for layer in (rules, *(layer.patterns for layer in group.layers))
+    ]
 
 
 def _readings(allow: bool, written: str) -> Iterator[Pattern]:

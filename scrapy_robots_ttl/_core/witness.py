@@ -10,14 +10,14 @@ a bound; automata libraries build the whole product first, and have no bound.
 import heapq
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count, product
 from typing import NamedTuple
 from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
 from .language import Claims, ClaimState, Reach, Step, Token, character_token, steps_of
 from .origin import target_of
-from .patterns import Matcher, Pattern, patterns_of
+from .patterns import Matcher, Pattern, layers_of
 from .rules import Group
 from .surfaces import Registry, Surface, example_url
 from .template import decoded_path
@@ -44,7 +44,7 @@ class _OutOfWork(Exception):
 
 @dataclass(slots=True)
 class _Memo:
-    patterns: list[Pattern] | None = None
+    layers: list[list[Pattern]] | None = None
     example_differs: dict["Search", bool] = field(default_factory=dict)
     found: dict[tuple["Search", int], Found] = field(default_factory=dict)
 
@@ -78,7 +78,7 @@ class Search:
     def example_differs(self, group: Group) -> bool:
         known = _memo(group).example_differs
         if self not in known:
-            is_allowed = group.allows(example_url(self._surface, _ANYWHERE))
+            is_allowed = group.permits(example_url(self._surface, _ANYWHERE))
             known[self] = is_allowed != self._surface.allowed
         return known[self]
 
@@ -87,11 +87,10 @@ class Search:
         memo, verdict = _memo(group), not self._surface.allowed
 
         def goals() -> Iterator[_Goal]:
-            for pattern, stronger in self._deciders(self._reachable(group), verdict):
-                yield [pattern], stronger
+            yield from self._goals(self._reachable(group), verdict)
 
         if (self, most) not in memo.found:
-            found = self._find(goals(), lambda url: group.allows(url) is verdict, most)
+            found = self._find(goals(), lambda url: group.permits(url) is verdict, most)
             memo.found[self, most] = found
         return memo.found[self, most]
 
@@ -100,24 +99,37 @@ class Search:
 
         def goals() -> Iterator[_Goal]:
             old, new = (self._reachable(group) for group in (before, after))
-            for refusing, allowing in ((new, old), (old, new)) if set(old) != set(new) else ():
-                for refuses, allows_too in self._deciders(refusing, False):
-                    for allows, refuses_too in self._deciders(allowing, True):
-                        if refuses not in refuses_too and allows not in allows_too:
-                            yield [refuses, allows], allows_too + refuses_too
+            if list(map(set, old)) == list(map(set, new)):
+                return
+            for refusing, allowing in ((new, old), (old, new)):
+                for refuses, unless in self._goals(refusing, False):
+                    for allows, nor in self._goals(allowing, True):
+                        banned = {pattern.glob for pattern in unless + nor}
+                        if banned.isdisjoint(pattern.glob for pattern in refuses + allows):
+                            yield refuses + allows, unless + nor
 
-        return self._find(goals(), lambda url: before.allows(url) != after.allows(url), 1)
+        return self._find(goals(), lambda url: before.permits(url) != after.permits(url), 1)
 
     def _spend(self, work: float) -> None:
         self._work += work
         if self._work > MAX_WORK:
             raise _OutOfWork
 
-    def _reachable(self, group: Group) -> list[Pattern]:
+    def _reachable(self, group: Group) -> list[list[Pattern]]:
         memo = _memo(group)
-        patterns = memo.patterns = memo.patterns or patterns_of(group)
-        self._spend(len(patterns) / 2)
-        return [pattern for pattern in patterns if self._reach.can_match(pattern.glob)]
+        layers = memo.layers = memo.layers or layers_of(group)
+        self._spend(sum(map(len, layers)) / 2)
+        return [[p for p in layer if self._reach.can_match(p.glob)] for layer in layers]
+
+    def _goals(self, layers: list[list[Pattern]], verdict: bool) -> Iterator[_Goal]:
+        """One layer is enough to refuse a URL; to permit it takes all."""
+        deciders = [self._deciders(layer, verdict) for layer in layers]
+        for chosen in product(*deciders) if verdict else zip(chain(*deciders)):
+            self._spend(len(chosen))
+            yield (
+                [pattern for pattern, _ in chosen],
+                [p for _, stronger in chosen for p in stronger],
+            )
 
     def _deciders(
         self, patterns: list[Pattern], verdict: bool

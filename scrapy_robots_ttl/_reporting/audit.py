@@ -6,13 +6,15 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from .._core.decision import Decision, Reason, Rules
+from .._core.purposes import Stance
 from .._core.rules import Rule
 from .._core.text import shown
 from .._settings.values import ConfigError
 
 #: Each line has the lowest version that can hold it, so that older readers read what they can.
 FORMAT = 2
-_REASONS_OF_VERSION_2 = frozenset({Reason.BACKOFF})
+#: For a decision on a response: the headers and tags that it was made from.
+Evidence = dict[str, object] | None
 
 
 def rule_fields(rule: Rule | None) -> dict[str, object] | None:
@@ -43,12 +45,19 @@ def timestamp(moment: datetime | float) -> str:
 class AuditLog:
     """Each line is one unbuffered append: it precedes its request, and writers do not mix."""
 
-    def __init__(self, template: str, spider_name: str, parser: str | None) -> None:
+    def __init__(self, template: str, spider_name: str, parser: str | None, stance: Stance) -> None:
         started = datetime.now(timezone.utc).replace(microsecond=0).isoformat().replace(":", "-")
         self.path = Path(
             template.replace("%(time)s", started).replace("%(name)s", spider_name)
         ).expanduser()
-        self._common = {"spider": spider_name} | ({"parser": parser} if parser else {})
+        self._common: dict[str, object] = {"spider": spider_name}
+        if parser:
+            self._common["parser"] = parser
+        if stance.purposes:
+            self._common |= {
+                "purpose": sorted(stance.purposes),
+                "also_obey": sorted(stance.also_obey),
+            }
         self._files_written: set[str] = set()
         try:
             if "%(" in str(self.path) or "://" in template:
@@ -68,17 +77,17 @@ class AuditLog:
             if self._file.read(1) != b"\n":
                 self._file.write(b"\n")
 
-    def record(self, decision: Decision, rules: Rules | None) -> None:
+    def record(self, decision: Decision, rules: Rules | None, evidence: Evidence) -> None:
         if rules is not None and rules.copy.sha256 not in self._files_written:
             copy = rules.copy
             body = copy.body.decode(errors="surrogateescape")
             about = {"sha256": copy.sha256, "source": copy.source, "cut": bool(copy.cut_at)}
             self._write("robots", {**about, "body": body})
             self._files_written.add(copy.sha256)
-        self._write("decision", decision_fields(decision) | self._common)
+        self._write("decision", decision_fields(decision) | self._common | (evidence or {}))
 
-    def _write(self, kind: str, fields: dict[str, object] | dict[str, str]) -> None:
-        version = 2 if fields.get("reason") in _REASONS_OF_VERSION_2 else 1
+    def _write(self, kind: str, fields: dict[str, object]) -> None:
+        version = 2 if "purpose" in fields or fields.get("reason") == Reason.BACKOFF else 1
         now = timestamp(datetime.now(timezone.utc))
         line = (
             json.dumps({"version": version, "type": kind, "time": now, **fields}).encode() + b"\n"

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
 
 from .. import signals
-from .._core.decision import UNAVAILABLE, Checker, Decision, Judgement, Keep, Reason
-from .._core.text import shown
+from .._core.decision import UNAVAILABLE, Decision, EffectiveRules, Judgement, Reason
+from .._core.reasons import sentence
 from .._scrapy.runtime import logger
+from .._settings.config import Config
 from ..exceptions import RobotsDisallowed, RobotsUnavailable
-from .audit import AuditLog
+from .audit import AuditLog, Evidence
 from .channels import Channels
 from .losses import Losses
 from .surfaces import SurfaceReport
@@ -29,7 +31,7 @@ _STAT_OF = {
 
 @dataclass
 class Ledger:
-    _checker: Checker
+    _config: Config
     _channels: Channels
     _surfaces: SurfaceReport
     _audit: AuditLog | None
@@ -38,7 +40,7 @@ class Ledger:
 
     def let_out(self, request: Request, judgement: Judgement, is_paced: bool) -> bool:
         """False if the audit log cannot be written."""
-        if self._audit and not self._audited(judgement.decision(request.url), judgement):
+        if self._audit and not self._audited(judgement.decision(request.url), judgement.effective):
             return False
         self._channels.count(_STAT_OF[judgement.reason])
         if is_paced:
@@ -50,30 +52,60 @@ class Ledger:
 
     def refusal(self, request: Request, judgement: Judgement) -> IgnoreRequest:
         made, effective = judgement.decision(request.url), judgement.effective
-        message = self._entered(made, judgement, "")
+        message = self._entered(made, effective)
         error: IgnoreRequest
         if made.reason in UNAVAILABLE:
             self._channels.count("unavailable")
             error = RobotsUnavailable(message, made)
             error.__cause__ = effective.error
         else:
-            self._channels.count_stock("forbidden")
-            error = RobotsDisallowed(f"Forbidden by robots.txt: {message}", made)
+            error = self._forbidden(message, made)
+        self._surfaces.requested(made.surface, made.url)
         self._surfaces.refused(made)
         self._losses.note(made, effective.origin)
         self._channels.send(signals.request_refused, request=request, decision=made)
         self._surfaces.note_refusal(made, effective.origin)
         return error
 
+    def withheld(
+        self,
+        request: Request,
+        response: Response,
+        made: Decision,
+        effective: EffectiveRules,
+        evidence: Evidence,
+    ) -> RobotsDisallowed:
+        error = self._forbidden(
+            self._entered(made, effective, ", so its response is withheld", evidence), made
+        )
+        error.response = response
+        self._surfaces.refused(made)
+        self._channels.send(signals.request_refused, request=request, decision=made)
+        return error
+
+    def let_past(
+        self, made: Decision, effective: EffectiveRules, evidence: Evidence, *, is_new: bool
+    ) -> None:
+        """A reserved response goes on to the spider all the same."""
+        self._audited(made, effective, evidence)
+        if is_new:
+            self._channels.count(_STAT_OF[made.reason])
+
+    def _forbidden(self, message: str, made: Decision) -> RobotsDisallowed:
+        self._channels.count_stock("forbidden")
+        if made.reason is Reason.RESERVED:
+            self._channels.count("reserved")
+        return RobotsDisallowed(f"Forbidden by robots.txt: {message}", made)
+
     def kept(self, request: Request, judgement: Judgement, *, is_new: bool) -> None:
         made = judgement.decision(request.url)
-        self._entered(made, judgement, ", and is kept for later")
+        self._entered(made, judgement.effective, ", and is kept for later")
         if is_new:
             self._channels.count("kept")
         self._surfaces.note_refusal(made, judgement.effective.origin)
 
-    def close(self, keep: frozenset[Keep], still_kept: int) -> None:
-        if words := self._losses.words(keep):
+    def close(self, still_kept: int) -> None:
+        if words := self._losses.words(self._config.keep):
             self._channels.log(logging.WARNING, words)
         if still_kept:
             self._channels.log(
@@ -84,23 +116,27 @@ class Ledger:
         if self._audit is not None:
             self._audit.close()
 
-    def _entered(self, made: Decision, judgement: Judgement, then: str) -> str:
+    def _entered(
+        self, made: Decision, effective: EffectiveRules, then: str = "", evidence: Evidence = None
+    ) -> str:
         """Audit and log a refusal, and return the words for it."""
-        self._audited(made, judgement)
-        why = self._checker.explain(made, judgement.effective)
-        message, is_unavailable = f"{shown(made.url)} is {why}", made.reason in UNAVAILABLE
+        self._audited(made, effective, evidence)
+        message = sentence(made, effective, self._config.surfaces, self._config.max_delay)
+        is_unavailable = made.reason in UNAVAILABLE
         cause = not is_unavailable and (made.rule.text if made.rule else str(made.surface))
-        if self._channels.is_first("refused", judgement.effective.origin, made.reason, cause):
+        if self._channels.is_first("refused", effective.origin, made.reason, cause):
             level = logging.WARNING if is_unavailable else logging.INFO
             self._channels.log(level, f"{message}{then}. Others like it are logged at DEBUG.")
         elif logger.isEnabledFor(logging.DEBUG):
             self._channels.log(logging.DEBUG, f"{message}{then}.")
         return message
 
-    def _audited(self, made: Decision, judgement: Judgement) -> bool:
+    def _audited(
+        self, made: Decision, effective: EffectiveRules, evidence: Evidence = None
+    ) -> bool:
         try:
             if self._audit is not None:
-                self._audit.record(made, judgement.effective.rules)
+                self._audit.record(made, effective.rules, evidence)
         except OSError as error:
             self._channels.log(
                 logging.ERROR, f"The audit log cannot be written, so the crawl stops: {error}"

@@ -9,6 +9,7 @@ from scrapy.settings import BaseSettings
 from .. import signals
 from .._core.change import RulesChange
 from .._core.origin import host_of, origin_of
+from .._core.page import MAX_HEAD_BYTES
 from .._core.policy import HostSettings, Outage, RulesState
 from .._core.record import RobotsFile
 from .._core.rules import Group
@@ -16,6 +17,7 @@ from .._core.text import shown
 from .._settings.components import MIDDLEWARE, cure_for_crowding
 from .._settings.config import Config
 from .channels import Channels
+from .purposes import tell_of_malformed, tell_of_purposes
 from .surfaces import SurfaceReport
 
 _MAX_LINES_SHOWN = 10
@@ -25,6 +27,7 @@ class Reporter:
     def __init__(
         self, channels: Channels, surfaces: SurfaceReport, config: Config, settings: BaseSettings
     ) -> None:
+        self._channels = channels
         self._surfaces = surfaces
         self._config = config
         self._settings = settings
@@ -43,6 +46,17 @@ class Reporter:
         )
         self.log(logging.WARNING, message)
         return message
+
+    def malformed(self, origin: str, text: str) -> None:
+        tell_of_malformed(self._channels, origin, text)
+
+    def long_head(self, url: str) -> None:
+        if self._is_first("long head"):
+            self.log(
+                logging.WARNING,
+                f"The HTML head of {shown(url)} does not end within {MAX_HEAD_BYTES} bytes. Meta "
+                "tags past that point are not read, in this page or any other.",
+            )
 
     def unseen(self, response: Response) -> None:
         if self._is_first("unseen"):
@@ -107,6 +121,7 @@ class Reporter:
     def adopted(self, origin: str, agent: str, group: Group) -> None:
         if self._config.crawl_delay and group.delay <= self._config.max_delay:
             self._pace(host_of(origin), group)
+        tell_of_purposes(self._channels, self._config.stance, origin, group)
         self._surfaces.adopted(origin, agent, group)
 
     def changed(self, change: RulesChange) -> None:

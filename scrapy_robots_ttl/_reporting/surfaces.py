@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import islice
 
 from .. import signals
-from .._core.decision import Decision, Reason
+from .._core.decision import BY_RULE, Decision
 from .._core.drift import Drift, DriftTracker, examine
 from .._core.learn import Learner
 from .._core.proposals import proposals
@@ -34,13 +34,12 @@ class SurfaceReport:
                 self._undeclared.add(url)
 
     def refused(self, decision: Decision) -> None:
-        self.requested(decision.surface, decision.url)
         if decision.surface is not None:
             self._channels.count(f"surface/{decision.surface.name}/refused")
 
     def note_refusal(self, decision: Decision, origin: str) -> None:
         """A rule's refusal of a real request can be the first sign of a drift."""
-        if decision.surface is not None and decision.reason is Reason.DISALLOWED:
+        if decision.surface is not None and decision.reason in BY_RULE:
             started = self._drift.refused(
                 decision.surface, origin, decision.agent, decision.url, decision.rule
             )

@@ -44,5 +44,10 @@ def _weight(entry: Entry) -> int:
     if entry.rules is None:
         return _ENTRY_BYTES
     copy, group = entry.rules
-    lines = len(group.rules) + len(group.records) + len(group.sitemaps)
+    lines = (
+        len(group.rules)
+        + len(group.records)
+        + len(group.sitemaps)
+        + sum(len(layer.lines) for layer in group.layers)
+    )
     return _ENTRY_BYTES + 2 * len(copy.body) + _LINE_BYTES * lines

@@ -12,6 +12,7 @@ from scrapy.utils.misc import build_from_crawler, load_object
 from scrapy.utils.python import to_unicode
 
 from .._core.agent import product_token
+from .._core.purposes import Stance
 from .._core.record import RobotsFile
 from .._core.rules import Group
 
@@ -19,8 +20,8 @@ from .._core.rules import Group
 class _ForeignGroup(Group):
     """Another parser gives the verdict. It cannot say by which rule."""
 
-    def __init__(self, body: bytes, user_agent: str, parser: RobotParser) -> None:
-        super().__init__(body, product_token(user_agent))
+    def __init__(self, body: bytes, user_agent: str, stance: Stance, parser: RobotParser) -> None:
+        super().__init__(body, product_token(user_agent), stance)
         self.parser = parser
         self._user_agent = user_agent
 
@@ -49,8 +50,9 @@ class _OurParser(RobotParser):
 
 
 class Parser:
-    def __init__(self, crawler: Crawler) -> None:
+    def __init__(self, crawler: Crawler, stance: Stance) -> None:
         self._crawler = crawler
+        self._stance = stance
         self._class = load_object(crawler.settings["ROBOTSTXT_PARSER"])
         self.is_foreign = self._class is not ProtegoRobotParser
         if self.is_foreign:
@@ -64,9 +66,9 @@ class Parser:
         if group is None:
             if self.is_foreign:
                 parser = build_from_crawler(self._class, self._crawler, copy.body)
-                group = _ForeignGroup(copy.body, user_agent, parser)
+                group = _ForeignGroup(copy.body, user_agent, self._stance, parser)
             else:
-                group = Group(copy.body, key[1])
+                group = Group(copy.body, key[1], self._stance)
             self._alive[key] = group
         return group
 

@@ -7,10 +7,12 @@ from .values import ConfigError, is_set
 
 STOCK = "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware"
 MIDDLEWARE = "scrapy_robots_ttl.RobotsTTLMiddleware"
+USAGE = "scrapy_robots_ttl.UsageMiddleware"
 EXTENSION = "scrapy_robots_ttl.RobotsTTLExtension"
 QUEUE = "scrapy_robots_ttl.HostPriorityQueue"
 REDIS_QUEUE = "scrapy_robots_ttl.RedisHostQueue"
 SCHEDULER = "scrapy.core.scheduler.Scheduler"
+_COMPRESSION = "scrapy.downloadermiddlewares.httpcompression.HttpCompressionMiddleware"
 ADDON = "scrapy_robots_ttl.Addon"
 
 
@@ -56,6 +58,20 @@ def refuse_keeping_in_vain(settings: BaseSettings) -> None:
         fix = f"Set JOBDIR, and leave SCHEDULER_PRIORITY_QUEUE unset or set it to {QUEUE!r}."
     if not lasts:
         raise ConfigError(f"ROBOTS_TTL_KEEP needs a scheduler that outlives the run. {fix}")
+
+
+def refuse_purpose_in_vain(settings: BaseSettings) -> None:
+    enabled = {
+        k: at for k, at in settings.getwithbase("DOWNLOADER_MIDDLEWARES").items() if at is not None
+    }
+    ours = [at for component, at in enabled.items() if names(component, USAGE)]
+    if not ours or any(
+        at <= min(ours) for component, at in enabled.items() if names(component, _COMPRESSION)
+    ):
+        raise ConfigError(
+            "ROBOTS_TTL_PURPOSE needs a second middleware, which reads responses once they are "
+            f"decompressed. Put {USAGE!r}: 570 in DOWNLOADER_MIDDLEWARES."
+        )
 
 
 def cure_for_crowding(settings: BaseSettings) -> str:

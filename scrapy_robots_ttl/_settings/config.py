@@ -13,6 +13,7 @@ from .._core.backoff import BackOff
 from .._core.decision import Keep
 from .._core.origin import host_of, origin_of
 from .._core.policy import FailurePolicy, HostSettings
+from .._core.purposes import Purpose, Stance
 from .._core.surfaces import Registry
 from .._core.text import shown
 from . import components, strict, values
@@ -41,6 +42,8 @@ SETTINGS: dict[str, tuple[object, Callable[[Any], Any]]] = {
     "DECLARED_ONLY": (False, values.flag),
     "CLOSE_ON": ([], values.any_of(CloseOn)),
     "KEEP": ([], values.any_of(Keep)),
+    "PURPOSE": (None, values.any_of(Purpose)),
+    "ALSO_OBEY": ([], values.tokens),
     "STRICT": (False, values.flag),
     "STORE": (None, lambda value: None if value in ("", "None", "memory") else value),
     "CACHE_BYTES": (64 * _MIB, _bytes),
@@ -65,6 +68,7 @@ class Config:
     declared_only: bool
     close_on: frozenset[CloseOn]
     keep: frozenset[Keep]
+    stance: Stance
     strict: bool
     store: object
     cache_bytes: int
@@ -118,6 +122,7 @@ def read_config(settings: BaseSettings, spider: object) -> Config:
         declared_only=got["DECLARED_ONLY"],
         close_on=got["CLOSE_ON"],
         keep=got["KEEP"],
+        stance=read_stance(settings),
         strict=got["STRICT"],
         store=got["STORE"],
         cache_bytes=int(got["CACHE_BYTES"]),
@@ -129,6 +134,10 @@ def read_config(settings: BaseSettings, spider: object) -> Config:
 def read_setting(settings: BaseSettings, name: str) -> Any:
     default, reader = SETTINGS[name]
     return values.read(PREFIX + name, settings.get(PREFIX + name, default), reader)
+
+
+def read_stance(settings: BaseSettings) -> Stance:
+    return Stance(read_setting(settings, "PURPOSE"), read_setting(settings, "ALSO_OBEY"))
 
 
 def read_surfaces(settings: BaseSettings, spider: object) -> Registry:

@@ -4,10 +4,12 @@ import json
 import math
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from scrapy.settings import BaseSettings
 
+from .._core.agent import leading_token
 from .._core.text import Word, shown
 
 T = TypeVar("T")
@@ -71,14 +73,26 @@ def one_of(words: type[W]) -> Callable[[Any], W]:
 def any_of(words: type[W]) -> Callable[[Any], frozenset[W]]:
     def reader(value: Any) -> frozenset[W]:
         try:
-            if isinstance(value, str):
-                value = json.loads(value) if value.lstrip().startswith("[") else value.split(",")
-            given = (str(word).strip().lower() for word in value or ())
-            return frozenset(words(word) for word in given if word)
+            return frozenset(map(words, _listed(value)))
         except (ValueError, TypeError):
             raise ValueError(f"a list of any of {', '.join(words)}") from None
 
     return reader
+
+
+def tokens(value: object) -> frozenset[str]:
+    with suppress(ValueError, TypeError):
+        if all(word == leading_token(word) for word in _listed(value)):
+            return frozenset(_listed(value))
+    raise ValueError("a list of product tokens, such as GPTBot")
+
+
+def _listed(value: Any) -> list[str]:
+    """From a list, or from text: JSON, or words with commas."""
+    if isinstance(value, str):
+        value = json.loads(value) if value.lstrip().startswith("[") else value.split(",")
+    given = (str(word).strip().lower() for word in value or ())
+    return [word for word in given if word and word != "none"]
 
 
 def from_json(value: object) -> object:

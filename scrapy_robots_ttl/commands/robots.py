@@ -43,6 +43,7 @@ class Command(ScrapyCommand):
         add("--spider", metavar="NAME", help="use this spider's settings, surfaces and start URLs")
         add("-a", dest="spargs", action="append", metavar="NAME=VALUE", help="a spider argument")
         add("--agent", help="judge as this product token or User-Agent")
+        add("--purpose", action="append", help="search, ai-input or ai-train; may be repeated")
         add("--file", metavar="PATH", help="read a saved robots.txt, with no network")
         add("--format", choices=("table", "json"), default="table", help="default: table")
         add("--refused", action="store_true", help="with check: list only the refused URLs")

@@ -63,7 +63,7 @@ async def test_verify_lists_what_went_out_without_consent(sites, project, log):
         (lambda text: text.replace("Disallow: /private", "Disallow: /x"), [(2, "changed_file")]),
         (lambda text: text.replace("/open", "/private"), [(3, "disagrees")]),
         (lambda text: text.replace('"robots"', '"start"'), [(3, "missing_file")]),
-        (lambda text: text + '[]\n{"version": 2}\n', [(4, "damaged_line"), (5, "newer_format")]),
+        (lambda text: text + '[]\n{"version": 3}\n', [(4, "damaged_line"), (5, "newer_format")]),
         (lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n"), []),
     ],
 )

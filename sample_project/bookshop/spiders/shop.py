@@ -58,3 +58,10 @@ class NightlySpider(ShopSpider):
 
     name = "nightly"
     custom_settings = {"ROBOTS_TTL_STORE": "sqlite:///robots.sqlite3"}
+
+
+class CorpusSpider(ShopSpider):
+    """Collects text to train a model, and so leaves out what the shop reserves against that."""
+
+    name = "corpus"
+    custom_settings = {"ROBOTS_TTL_PURPOSE": "ai-train"}

@@ -1,0 +1,49 @@
+"""The downloader middleware that reads responses. At 570 their bodies are decompressed."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.retry import RetryMiddleware
+from scrapy.exceptions import NotConfigured
+from scrapy.http import Response
+
+from .._scrapy.errors import one_line_errors
+from .._settings import components
+from .._settings.config import read_setting
+from .middleware import service_of
+from .withholding import Withholding
+
+
+class UsageMiddleware:
+    @classmethod
+    @one_line_errors()
+    def from_crawler(cls, crawler: Crawler) -> UsageMiddleware:
+        if components.is_turned_off(crawler.settings) or not read_setting(
+            crawler.settings, "PURPOSE"
+        ):
+            raise NotConfigured
+        if not components.has_middleware(crawler.settings):
+            raise components.without_middleware("UsageMiddleware", crawler.settings)
+        return cls(crawler)
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._retry_codes = frozenset(map(int, crawler.settings.getlist("RETRY_HTTP_CODES")))
+
+    @cached_property
+    def _withholding(self) -> Withholding:
+        return service_of(self._crawler, "UsageMiddleware").withholding
+
+    async def process_response(self, request: Request, response: Response) -> Response | Request:
+        if response.status in self._retry_codes and self._will_be_retried(request):
+            return response  # error pages often say noindex, and this one reaches no callback
+        return await self._withholding.check(request, response)
+
+    def _will_be_retried(self, request: Request) -> bool:
+        meta, most = request.meta, request.meta.get("max_retry_times")
+        most = self._crawler.settings.getint("RETRY_TIMES") if most is None else most
+        is_enabled = self._crawler.get_downloader_middleware(RetryMiddleware) is not None
+        return is_enabled and not meta.get("dont_retry") and meta.get("retry_times", 0) < most
