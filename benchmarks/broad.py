@@ -12,6 +12,7 @@ from .harness import (
     OURS,
     STOCK,
     AllAtOnce,
+    alone,
     at_least,
     at_most,
     crawl,
@@ -45,16 +46,20 @@ def small_crawls(count):
 
 def run():
     blind = {**STOCK, "SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.ScrapyPriorityQueue"}
-    (stock, _), (floor, _), (ours, _), (tight, stats), small = together(
+    (stock, _), (floor, _), (ours, _), (bare, _), (tight, stats), small = together(
         (cpu_for_a_page, 10_000, STOCK),
         (cpu_for_a_page, 10_000, blind),
         (cpu_for_a_page, 10_000, OURS),
+        (cpu_for_a_page, 10_000, alone(950)),
         (cpu_for_a_page, 10_000, CRAMPED),
         (small_crawls, 7),  # several, so that they run beside the long crawls throughout
         one_core=True,
     )
     figures = f"{stock * 1e3:.2f} / {ours * 1e3:.2f} ms = {stock / ours:.2f}"
     report("10,000 hosts: CPU a page, stock / ours", figures, at_least(stock / ours, 1.8))
+    report(
+        "  the same with the middleware alone", f"{stock / bare:.2f}", at_least(stock / bare, 1.8)
+    )
     report("  stock / stock with a queue that ignores hosts", f"{stock / floor:.2f}")
     figures = f"{ours * 1e3:.2f} / {small * 1e3:.2f} ms = {ours / small:.2f}"
     report("ours at 10,000 / at 1,000 hosts", figures, at_most(ours / small, 1.2))

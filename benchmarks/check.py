@@ -78,4 +78,4 @@ def run():
     ours, stock = map(statistics.median, zip(*times, strict=True))
     ratio = statistics.median(a / b for a, b in times)
     figures = f"{ours * 1e6:.1f} / {stock * 1e6:.1f} us = {ratio:.2f}"
-    report("a check on a warm cache, ours / stock", figures, at_most(ratio, 1.5))
+    report("a check on a warm cache, ours / stock", figures, at_most(ratio, 1.3))

@@ -19,7 +19,7 @@ from tests.support.hostile import HOSTILE
 from tests.support.site import RULES, Site
 from tests.support.urls import shop_urls
 
-from .harness import at_most, report, robots_files
+from .harness import at_most, report, robots_files, together
 
 SITE, URLS = "http://shop.invalid", 1_000_000
 TEMPLATES = [
@@ -79,18 +79,23 @@ def search():
         )
 
 
+def measured(command, folder, code):
+    start = time.monotonic()
+    arguments = [sys.executable, "-m", "scrapy", "robots", *command, "urls"]
+    process = subprocess.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert os.waitstatus_to_exitcode(status) == code
+    return time.monotonic() - start, usage.ru_maxrss / 1024
+
+
 def lists():
     robots = RULES + "Disallow: /book/\nDisallow: /*?page=\nDisallow: /news/20*.html$\n"
     with tempfile.TemporaryDirectory() as folder, closing(Site("127.0.0.1", robots)) as site:
         with Path(folder, "urls").open("w") as file:
             file.writelines(url + "\n" for url in shop_urls(site.url, URLS, seed=1))
         for command, code in ((["surfaces"], 0), (["drift", "--urls"], 6)):
-            start = time.monotonic()
-            arguments = [sys.executable, "-m", "scrapy", "robots", *command, "urls"]
-            process = subprocess.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
-            assert os.waitstatus_to_exitcode(status) == code
-            seconds, mib = time.monotonic() - start, usage.ru_maxrss / 1024
+            # From a new process: a child's peak memory starts at its parent's size.
+            ((seconds, mib),) = together((measured, command, folder, code))
             report(
                 f"{' '.join(command)}, {URLS:,} URLs: time",
                 f"{seconds:.0f} s",

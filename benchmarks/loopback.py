@@ -42,7 +42,7 @@ def run():
         ratios = sorted(r[column] / r[0] for r in rounds)
         ratio = statistics.median(ratios)
         figures = f"{ratio:.3f} ({ratios[0]:.3f} to {ratios[-1]:.3f})"
-        report(f"{what} / stock", figures, at_most(ratio, 1.05) if column == 1 else "")
+        report(f"{what} / stock", figures, at_most(ratio, 1.03) if column == 1 else "")
 
 
 def html_page(size):

@@ -10,7 +10,6 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy_robots_ttl import RobotsTTLMiddleware
 
 from .harness import (
-    CRAMPED,
     NO_SOCKETS,
     OURS,
     STOCK,
@@ -60,10 +59,9 @@ def growth(settings, middleware, steps):
 
 def run():
     stock, ours = together(
-        (growth, STOCK, RobotsTxtMiddleware, 2), (growth, OURS, RobotsTTLMiddleware, 4)
+        (growth, STOCK, RobotsTxtMiddleware, 2), (growth, OURS, RobotsTTLMiddleware, 20)
     )
     figures = f"{ours[1]:.0f} / {stock[1]:.0f} MiB = {ours[1] / stock[1]:.3f}"
-    report("growth after 100,000 origins, ours / stock", figures, at_most(ours[1] / stock[1], 0.1))
-    report("ours after 50, 100, 150 and 200 thousand", ", ".join(f"{x:.0f}" for x in ours) + " MiB")
-    (floor,) = together((growth, CRAMPED, RobotsTTLMiddleware, 2))
-    report("ours after 100,000 with a 1 MiB cache", f"{floor[1]:.0f} MiB")
+    report("growth after 100,000 origins, ours / stock", figures, at_most(ours[1] / stock[1], 0.07))
+    figures = ", ".join(f"{ours[step]:.0f}" for step in (3, 9, 19)) + " MiB"
+    report("ours after 200,000, 500,000 and a million", figures, at_most(ours[19], 250))

@@ -9,16 +9,17 @@
 """
 
 import logging
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
-from scrapy.http import Response
+from scrapy.http import Response, TextResponse
 
 from .._core.answer import CHALLENGE_HEADERS, Failed, is_challenge, retry_after
-from .._core.decision import LETS_OUT, Checker, EffectiveRules, Judgement, Reason
-from .._core.origin import is_http, origin_of
+from .._core.decision import LETS_OUT, WITHOUT_CONSENT, Checker, EffectiveRules, Judgement, Reason
+from .._core.origin import is_http, is_robots_txt, origin_of
 from .._core.policy import RulesState
 from .._core.text import shown
 from .._pacing.backoff import Pauses
@@ -28,8 +29,9 @@ from .._reporting.ledger import Ledger
 from .._reporting.reporter import Reporter
 from .._rules.cache import Pending, Refresh, RulesCache
 from .._rules.context import UserAgents, user_agent_of
-from .._rules.fetch import FETCH_KEY, Fetcher, as_text
+from .._rules.fetch import FETCH_KEY, Fetcher
 from .._scrapy.engine import Download, Engine, incompatible
+from .._scrapy.headers import as_text, lines_of
 from .._scrapy.runtime import Places, Runtime, Wait
 from .._settings.config import Config
 from .keeper import Keeper
@@ -63,6 +65,7 @@ class Admission:
     ledger: Ledger
     report: Reporter
     opening: Opening
+    sitemap_urls: Callable[[], Container[str]]
     _states: dict[Request, RequestState] = field(default_factory=dict)
     _fetches: set[Request] = field(default_factory=set)
     #: Whether a middleware other than Scrapy's own runs before ours.
@@ -96,7 +99,7 @@ class Admission:
             self.report.crowded()
         return request
 
-    async def check(self, request: Request) -> Request | None:
+    async def check(self, request: Request) -> Request | Response | None:
         state = self._states.get(request)
         if state is not None:
             return await self._admit(state)
@@ -109,7 +112,7 @@ class Admission:
             raise self.refusal(request, Judgement(Reason.UNAVAILABLE, None, nowhere)) from error
         raise self._unjudged(request)
 
-    async def _admit(self, state: RequestState) -> Request | None:
+    async def _admit(self, state: RequestState) -> Request | Response | None:
         """Let the request through, refuse it, or return it to be kept or for a close.
 
         After any wait it starts again from the top, so that it goes by the rules then in force.
@@ -137,9 +140,11 @@ class Admission:
                     self.report.count("cache/hit")
                 awaited, may_be_hit = None, False
                 if state.awaits_rules:
-                    pacer.rules_came(state, may_be_evicted=self.cache.has_overflowed)
+                    pacer.rules_came(state)
                 if found.reason not in LETS_OUT:
                     return self._keep_or_refuse(state, found)
+                if state.request.url.endswith("/robots.txt") and (held := self._held_copy(state)):
+                    return held
                 wait = pacer.wait_for_turn(state)
 
             if wait is not None:
@@ -151,7 +156,8 @@ class Admission:
             else:
                 pacer.let_through(state)
                 state.stage = Stage.PASSED
-                state.mark()
+                if state.judgement.reason in WITHOUT_CONSENT:
+                    state.mark()
                 return None
         return self._send_back(state)
 
@@ -167,6 +173,14 @@ class Admission:
             await self._wait(state, found.wait)
             awaited = found.refresh
         return None
+
+    def _held_copy(self, state: RequestState) -> Response | None:
+        """A SitemapSpider starts from the file that we have just fetched."""
+        url, (reason, _, effective) = state.request.url, state.judgement
+        copy = effective.rules.copy if effective.rules and reason is Reason.ALLOWED else None
+        if copy is None or copy.cut_at or not is_robots_txt(url) or url not in self.sitemap_urls():
+            return None
+        return TextResponse(url, body=copy.body, encoding="utf-8", flags=["cached"])
 
     def _send_back(self, state: RequestState) -> Request:
         if not state.from_scheduler:
@@ -189,7 +203,7 @@ class Admission:
         floor = self.config.for_host(state.host.name).min_delay
         self.pacer.set_delay(state, self.checker.pace(effective), floor)
         state.user_agent = user_agent
-        state.judgement = self.checker.judge(request.url, effective, is_exempt=is_exempt)
+        state.judgement = self.checker.judge(request.url, effective, is_exempt)
         throttle = state.host.throttle
         if (
             throttle.pause
@@ -285,7 +299,7 @@ class Admission:
         if (
             self.runtime.time() >= state.judgement.effective.good_until
             or (user_agent_of(state.request) or "") != state.user_agent
-            or (b"Authorization" in state.request.headers)
+            or lines_of(state.request.headers, b"Authorization")
         ):
             if isinstance(self._judge(state, True, awaited), Pending):
                 return False

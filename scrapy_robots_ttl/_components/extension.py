@@ -13,6 +13,7 @@ from .._core.surfaces import Registry
 from .._scrapy.errors import one_line_errors
 from .._scrapy.runtime import Wait
 from .._settings import components
+from .._settings.config import listed_urls
 from .middleware import service_of
 from .service import RobotsService
 
@@ -81,11 +82,9 @@ class RobotsTTLExtension:
 
 def start_origins(spider: object) -> list[str]:
     origins: dict[str, None] = {}
-    for name in ("start_urls", "sitemap_urls"):
-        urls = getattr(spider, name, ())
-        for url in urls if isinstance(urls, list | tuple | set) else ():  # never use up a generator
-            with suppress(ValueError, TypeError):
-                origins[origin_of(url)] = None
+    for url in (*listed_urls(spider, "start_urls"), *listed_urls(spider, "sitemap_urls")):
+        with suppress(ValueError, TypeError):
+            origins[origin_of(url)] = None
     return list(origins)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
+from scrapy.http import Response
 
 from .._scrapy.engine import Engine, probe, set_frozen
 from .._scrapy.errors import one_line_errors
@@ -46,7 +47,7 @@ class RobotsTTLMiddleware:
         self._is_attached = True
         return self._service.attach(self)
 
-    async def process_request(self, request: Request) -> Request | None:
+    async def process_request(self, request: Request) -> Request | Response | None:
         if not self._is_attached and self._attach():
             # A download from a pipeline's open_spider. It must enter again, through our hooks.
             return request

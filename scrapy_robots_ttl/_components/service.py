@@ -29,7 +29,7 @@ from .._scrapy.commands import is_interactive
 from .._scrapy.engine import Engine, incompatible
 from .._scrapy.runtime import Places, Runtime
 from .._settings.components import refuse_keeping_in_vain, refuse_purpose_in_vain
-from .._settings.config import Config, default_user_agent, read_config
+from .._settings.config import Config, default_user_agent, listed_urls, read_config
 from .._settings.mode import MODES, Mode
 from .._settings.values import CloseOn
 from ..stores._client import SharedStoreClient, StoreClient, address, open_store
@@ -115,6 +115,7 @@ class RobotsService:
             ledger=self._ledger,
             report=report,
             opening=self.opening,
+            sitemap_urls=lambda: listed_urls(crawler.spider, "sitemap_urls"),
         )
         self.withholding = Withholding(
             config, runtime, checker, self.admission, closer, self._ledger, report

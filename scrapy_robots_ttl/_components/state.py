@@ -8,6 +8,7 @@ from scrapy import Request
 from .._core.decision import WITHOUT_CONSENT, Decision, Judgement
 from .._core.policy import Outage
 from .._pacing.pacer import Host, Turn
+from .._scrapy.headers import snapshot
 
 #: In meta on a request that went out without consent.
 META_KEY = "robots_ttl"
@@ -61,7 +62,7 @@ class RequestState(Turn):
                 self.read_note()
             self._as_scheduled: tuple[dict[str, Any], Any] = (
                 request.meta.copy(),
-                dict.copy(request.headers),
+                snapshot(request.headers),
             )
 
     def mark(self) -> None:

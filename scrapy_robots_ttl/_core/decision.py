@@ -141,49 +141,37 @@ class Checker:
     max_delay: float
     override: bool
 
-    def delay(self, effective: EffectiveRules) -> float:
-        """The gap that the site asks for, if we obey it."""
-        return effective.rules.group.delay if effective.rules and self.obeys_delay else 0.0
-
     def pace(self, effective: EffectiveRules) -> float | None:
         """The gap to keep, or None if the rules are not there to say."""
         if effective.rules is None:
             return None
-        delay = self.delay(effective)
-        return delay if delay <= self.max_delay else 0.0  # nothing goes, and refusals need not wait
+        delay = effective.rules.group.delay
+        # Past the limit nothing goes, and refusals need not wait.
+        return delay if self.obeys_delay and delay <= self.max_delay else 0.0
 
-    def _reason(self, url: str, surface: Surface | None, effective: EffectiveRules) -> Reason:
-        if effective.state is RulesState.UNAVAILABLE:
-            return Reason.UNAVAILABLE
-        refusal = self._refusal(url, surface, effective)
-        if refusal is not None and not self.override:
-            return refusal
-        if self.delay(effective) > self.max_delay:
-            return Reason.MAX_DELAY
-        if refusal is not None:
-            return Reason.OVERRIDDEN
-        if effective.state is RulesState.OPEN:
-            return Reason.FAIL_OPEN
-        if effective.state is RulesState.STALE:
-            return Reason.STALE
-        return (
-            Reason.ALLOWED if effective.rules and effective.rules.copy.is_file else Reason.NO_RULES
-        )
-
-    def _refusal(
-        self, url: str, surface: Surface | None, effective: EffectiveRules
-    ) -> Reason | None:
-        if effective.rules is not None:
-            group = effective.rules.group
-            if not group.allows(url):
-                return Reason.DISALLOWED
-            if group.layers and group.is_reserved(url):
-                return Reason.RESERVED
-        if (surface.allowed if surface else not self.declared_only) or is_robots_txt(url):
-            return None
-        return Reason.DECLARED_DISALLOWED if surface else Reason.UNDECLARED
-
-    def judge(self, url: str, effective: EffectiveRules, *, is_exempt: bool = False) -> Judgement:
+    def judge(self, url: str, effective: EffectiveRules, is_exempt: bool = False) -> Judgement:
         surface = self.surfaces.match(effective.origin, url)
         reason = Reason.META if is_exempt else self._reason(url, surface, effective)
         return Judgement(reason, surface, effective)
+
+    def _reason(self, url: str, surface: Surface | None, effective: EffectiveRules) -> Reason:
+        rules, refusal = effective.rules, None
+        if rules is None and effective.state is RulesState.UNAVAILABLE:
+            return Reason.UNAVAILABLE
+        if rules is not None and not rules.group.allows(url):
+            refusal = Reason.DISALLOWED
+        elif rules is not None and rules.group.layers and rules.group.is_reserved(url):
+            refusal = Reason.RESERVED
+        elif (not surface.allowed if surface else self.declared_only) and not is_robots_txt(url):
+            refusal = Reason.DECLARED_DISALLOWED if surface else Reason.UNDECLARED
+        if refusal is not None and not self.override:
+            return refusal
+        if rules is not None and rules.group.delay > self.max_delay and self.obeys_delay:
+            return Reason.MAX_DELAY
+        if refusal is not None:
+            return Reason.OVERRIDDEN
+        if rules is None:
+            return Reason.FAIL_OPEN if effective.state is RulesState.OPEN else Reason.NO_RULES
+        if effective.trouble is not None:
+            return Reason.STALE
+        return Reason.ALLOWED if rules.copy.is_file else Reason.NO_RULES

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from .gaps import ANYTHING, INT, SEGMENT, SLUG, Gap, GapType, Shape
-from .patterns import spelled
+from .paths import spelled
 from .template import PATH, Piece, Template
 
 #: In the order in which they are tried, so that a witness looks like a real URL.

@@ -1,4 +1,4 @@
-"""Path matching. Protego does all of it; this module only puts the questions."""
+"""Path matching. Protego gives every refusal; this module spares it the questions that are idle."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,6 +13,10 @@ from .origin import target_of
 _LINE_BREAKS = re.compile("[\x0b\x0c\x1c-\x1e\x85\u2028\u2029]")
 _DOT_SEGMENT = re.compile(r"/(?:\.|%2[eE]){1,2}(?:[/?#]|$)")
 _WORD = re.compile("[A-Za-z0-9]+")
+_PLAIN = re.compile(r"[A-Za-z0-9_.~/=*-]*")
+_KEPT_ESCAPE = re.compile("%(2[fF5aA])")
+#: Its target needs no escaping but of "?" and "&", and has no dot segment.
+_PLAIN_URL = re.compile(r"https?://[^/?#]*((?:/(?!\.)[A-Za-z0-9_.~=?&-]*)+)")
 _MANY, _FEW = 2000, 100
 #: After this many checks it pays to have parsed a whole group that is not among the largest.
 _BUSY = 8
@@ -28,8 +32,21 @@ class Paths:
         self._patterns = patterns
         self._whole: Protego | None = None
         self._checks = 0
+        #: For a busy group: how its plain Disallows start, and a run of each other's characters.
+        self._starts: tuple[str, ...] | None = None
+        self._runs: tuple[str, ...] = ()
 
     def allows(self, url: str) -> bool:
+        if self._starts is not None and (plain := _PLAIN_URL.fullmatch(url)):
+            target = plain[1]
+            if "?" in target or "&" in target:
+                target = target.replace("?", "%3F").replace("&", "%26")
+            if not target.startswith(self._starts):
+                for run in self._runs:
+                    if run in target:
+                        break
+                else:
+                    return True
         return self._allows(url) and (not _has_dots(url) or self._allows(_resolved(url)))
 
     def _allows(self, url: str) -> bool:
@@ -41,6 +58,14 @@ class Paths:
                 if len(few) <= _FEW:
                     return _parse(self._patterns[index] for index in few).can_fetch(url, "*")
             self._whole = _parse(self._patterns)
+            disallows = [
+                spelled(p.removesuffix("$"), is_pattern=True)
+                for allow, p in self._patterns
+                if not allow
+            ]
+            self._starts = tuple(p for p in disallows if p.startswith("/") and "*" not in p)
+            others = (p for p in disallows if "*" in p or not p.startswith("/"))
+            self._runs = tuple({max(p.split("*"), key=len) for p in others})
         return self._whole.can_fetch(url, "*")
 
     def deciding(self, url: str) -> int | None:
@@ -69,14 +94,22 @@ class Paths:
     def _candidates(self, url: str) -> list[int]:
         """The patterns whose words are all in the URL. No other can match."""
         # Escaped as Protego compares it, or further, since "/*20" matches "/a%20b".
-        spelled = quote(unquote(target_of(url)), safe="", errors="replace")
+        escaped = quote(unquote(target_of(url)), safe="", errors="replace")
         return sorted(
             index
             for ending, patterns in self._words.items()
-            if ending in spelled
+            if ending in escaped
             for index, words in patterns.items()
-            if all(map(spelled.__contains__, words))
+            if all(map(escaped.__contains__, words))
         )
+
+
+def spelled(text: str, *, is_pattern: bool = False) -> str:
+    """With each character escaped or not as it is when Protego compares it."""
+    if not _PLAIN.fullmatch(text):
+        kept = _KEPT_ESCAPE.sub(lambda escape: "%25" + escape[1].upper(), text)
+        text = quote(unquote(kept), safe="/%=*")
+    return text if is_pattern else text.replace("*", "%2A")
 
 
 def _parse(patterns: Iterable[Pattern]) -> Protego:

@@ -4,15 +4,11 @@ Protego can say whether one URL matches, not which URLs do. Whatever is found
 with this reading of its rules is confirmed by Protego itself.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
-from urllib.parse import quote, unquote
 
+from .paths import spelled
 from .rules import Group
-
-_PLAIN = re.compile(r"[A-Za-z0-9_.~/=*-]*")
-_KEPT_ESCAPE = re.compile("%(2[fF5aA])")
 
 
 class Pattern(NamedTuple):
@@ -26,14 +22,6 @@ class Pattern(NamedTuple):
 #: What decides a URL that no rule matches.
 DEFAULT = Pattern(-1, True, "*")
 _ROBOTS_TXT = [Pattern(1 << 40, True, glob) for glob in ("/robots.txt", "/robots.txt%3F*")]
-
-
-def spelled(text: str, *, is_pattern: bool = False) -> str:
-    """With each character escaped or not as it is when compared."""
-    if not _PLAIN.fullmatch(text):
-        kept = _KEPT_ESCAPE.sub(lambda escape: "%25" + escape[1].upper(), text)
-        text = quote(unquote(kept), safe="/%=*")
-    return text if is_pattern else text.replace("*", "%2A")
 
 
 def layers_of(group: Group) -> list[list[Pattern]]:

@@ -15,8 +15,8 @@ from .._scrapy.runtime import Event, Runtime, Wait
 from ..stores._client import StoreClient
 
 _MAX_IDLE_HOSTS = 10_000
-#: Once the cache overflows, a host whose rules were just loaded goes first this many times.
-#: In strict rotation, each request would have to load them again.
+#: A host whose rules were just loaded goes first this many times. In strict rotation on a broad
+#: crawl they would be evicted between its requests, and each would have to load them again.
 _BURST = 16
 #: With this many queued and none due, a spider that reads its start requests lazily is held.
 _BACKLOG = 1000
@@ -162,11 +162,11 @@ class Pacer:
             host.line.pop(turn, None)
         self._changed(host)
 
-    def rules_came(self, turn: Turn, *, may_be_evicted: bool = False) -> None:
+    def rules_came(self, turn: Turn) -> None:
         host = turn.host
         turn.awaits_rules = False
         host.load += 1
-        host.burst = _BURST * may_be_evicted
+        host.burst = _BURST
         host.awaiting[turn.origin] -= 1
         if not host.awaiting[turn.origin]:
             del host.awaiting[turn.origin]

@@ -45,7 +45,7 @@ class Ledger:
         self._channels.count(_STAT_OF[judgement.reason])
         if is_paced:
             self._channels.count("paced")
-        if judgement.reason is Reason.STALE:
+        if judgement.effective.trouble and judgement.reason is Reason.STALE:
             self._channels.count("cache/stale")
         self._surfaces.requested(judgement.surface, request.url)
         return True

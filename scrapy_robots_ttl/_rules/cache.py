@@ -75,13 +75,11 @@ class RulesCache:
     def __post_init__(self) -> None:
         self._started_at = self._runtime.time()
 
-    @property
-    def has_overflowed(self) -> bool:
-        return self._entries.has_overflowed
-
     def can_load_more(self) -> bool:
         limit = self._config.concurrent_fetches
-        if self.has_overflowed:  # or the loads would evict each other before they were used
+        if (
+            self._entries.has_overflowed
+        ):  # or the loads would evict each other before they were used
             limit = min(limit, len(self._entries) // 2 or 1)
         return len(self._refreshes) < limit
 
@@ -104,7 +102,9 @@ class RulesCache:
         size and no TTL can keep a request waiting for ever.
         """
         key, now = (origin, product_token(user_agent)), self._runtime.time()
-        entry = _as_seen_by(page, self._entries.get(key))
+        entry = self._entries.get(key)
+        if entry is not None and has_login(page, origin):
+            entry = _as_seen_by(page, entry)
         if entry is not None and entry.record.checked_at <= now < entry.effective.good_until:
             return entry.effective
         settings, outage = self._config.for_host(host_of(origin)), self._outages.get(key)

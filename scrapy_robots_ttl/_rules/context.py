@@ -7,6 +7,7 @@ from cachetools import LRUCache
 from scrapy import Request
 
 from .._core.origin import origin_of
+from .._scrapy.headers import lines_of
 
 _LOGIN_META = ("http_user", "http_pass", "http_auth_domain")
 
@@ -20,14 +21,13 @@ class Login:
 
 
 def has_login(page: Request | None, origin: str) -> bool:
-    return (
-        page is not None
-        and (
-            b"Authorization" in page.headers
-            or bool(page.meta.get("http_user") or page.meta.get("http_pass"))
-        )
-        and origin_of(page.url) == origin
+    if page is None:
+        return False
+    meta = page.meta
+    is_given = (
+        lines_of(page.headers, b"Authorization") or meta.get("http_user") or meta.get("http_pass")
     )
+    return bool(is_given) and origin_of(page.url) == origin
 
 
 class FetchContext(NamedTuple):
@@ -43,8 +43,8 @@ class FetchContext(NamedTuple):
 
 
 def user_agent_of(request: Request) -> str | None:
-    header = request.headers.get(b"User-Agent")
-    return None if header is None else header.decode(errors="replace")
+    lines = lines_of(request.headers, b"User-Agent")
+    return lines[-1].decode("utf-8", "replace") if lines else None
 
 
 class UserAgents:

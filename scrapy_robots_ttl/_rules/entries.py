@@ -1,9 +1,8 @@
 """The parsed rules in memory, bounded by an estimate of their size."""
 
+from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
-
-from cachetools import LRUCache
 
 from .._core.decision import EffectiveRules, Rules
 from .._core.record import Record
@@ -27,17 +26,37 @@ class Entry:
     context: FetchContext
 
 
-class Entries(LRUCache[Key, Entry]):
+class Entries:
+    """The least recently used go first."""
+
     def __init__(self, max_bytes: int, evicted: Callable[[str], None]) -> None:
-        super().__init__(max_bytes, lambda entry: min(_weight(entry), max_bytes))
+        self._entries: OrderedDict[Key, Entry] = OrderedDict()
+        self._room = max_bytes
         self._evicted = evicted
         self.has_overflowed = False
 
-    def popitem(self) -> tuple[Key, Entry]:
-        key, entry = super().popitem()
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def get(self, key: Key) -> Entry | None:
+        entry = self._entries.get(key)
+        if entry is not None:
+            self._entries.move_to_end(key)
+        return entry
+
+    def __setitem__(self, key: Key, entry: Entry) -> None:
+        if (replaced := self._entries.pop(key, None)) is not None:
+            self._room += _weight(replaced)
+        self._room -= _weight(entry)
+        while self._room < 0 and self._entries:
+            self.evict_one()
+        self._entries[key] = entry
+
+    def evict_one(self) -> None:
+        (origin, _), entry = self._entries.popitem(last=False)
+        self._room += _weight(entry)
         self.has_overflowed = True
-        self._evicted(key[0])
-        return key, entry
+        self._evicted(origin)
 
 
 def _weight(entry: Entry) -> int:

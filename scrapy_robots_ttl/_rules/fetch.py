@@ -19,6 +19,7 @@ from .._core.origin import origin_of, without_credentials
 from .._core.record import RobotsFile
 from .._core.text import shown
 from .._scrapy.engine import Download
+from .._scrapy.headers import as_text
 from .._scrapy.runtime import Places, Runtime
 from .._settings.config import Config
 from .context import FetchContext, Login, user_agent_of
@@ -239,13 +240,6 @@ def _can_revalidate(copy: RobotsFile | None, url: str) -> bool:
     if copy is None or copy.source != url:
         return False
     return bool(copy.etag or copy.last_modified) and is_text(copy.body)
-
-
-def as_text(headers: Headers) -> dict[str, str]:
-    return {
-        name.decode("latin-1").lower(): b", ".join(lines).decode("latin-1")
-        for name, lines in headers.items()
-    }
 
 
 def _target(url: str, redirect: Response) -> str | None:

@@ -8,12 +8,13 @@ import scrapy
 from scrapy import Request
 from scrapy.core.downloader.handlers import DownloadHandlers
 from scrapy.crawler import Crawler
-from scrapy.http import Response
+from scrapy.http import Headers, Response
 from scrapy.pqueues import DownloaderAwarePriorityQueue
 from scrapy.settings import BaseSettings
 from scrapy.utils.misc import load_object
 
 from .._settings.values import ConfigError
+from .headers import lines_of
 
 Download = Callable[["Request"], Awaitable["Response"]]
 
@@ -44,6 +45,8 @@ def probe(settings: BaseSettings) -> None:
         for name in names:
             if not hasattr(owner, name):
                 raise incompatible(f"{owner.__name__}.{name}")
+    if not (issubclass(Headers, dict) and lines_of(Headers({"a": "b"}), b"A") == [b"b"]):
+        raise incompatible("Headers in the form of a dict")
 
 
 def set_frozen(settings: BaseSettings, name: str, value: object) -> None:

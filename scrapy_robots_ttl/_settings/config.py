@@ -1,6 +1,6 @@
 """The settings, read and checked once, as one frozen object."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
@@ -148,6 +148,12 @@ def read_surfaces(settings: BaseSettings, spider: object) -> Registry:
         return Registry(in_settings, on_spider)
     except ValueError as error:
         raise ConfigError(f"{PREFIX}SURFACES or robots_surfaces: {error}.") from None
+
+
+def listed_urls(spider: object, attribute: str) -> Collection[str]:
+    """Empty for a generator, which must not be used up."""
+    urls = getattr(spider, attribute, ())
+    return urls if isinstance(urls, list | tuple | set) else ()
 
 
 def default_user_agent(settings: BaseSettings, spider: object) -> str:

@@ -1,3 +1,4 @@
+import random
 from fnmatch import fnmatchcase
 
 import pytest
@@ -204,11 +205,14 @@ ODD_PATHS = st.lists(st.sampled_from(PIECES), max_size=5).map(lambda pieces: "/"
 def test_parsing_only_the_candidates_changes_no_verdict(rules, start, end):
     whole = Paths(rules)
     whole._whole = _parse(rules)
+    busy = Paths(rules)
+    for _ in range(10):
+        busy.allows("http://a/")
     for url in (
         f"http://a{start}{end}",
         *(f"http://a{path.replace('*', end)}" for _, path in rules),
     ):
-        assert Paths(rules).allows(url) == whole.allows(url)
+        assert Paths(rules).allows(url) == whole.allows(url) == busy.allows(url)
         assert whole.allows(url) or whole.deciding(url) is not None
 
 
@@ -230,3 +234,17 @@ def test_the_rules_are_those_that_a_page_shows(page):
     robots = RobotsTxt(page.encode())
     assert robots.check("/a?b&c", "bot").rule.text == "Disallow: /a?b&c"
     assert robots.check("/a?b", "bot").allowed
+
+
+def test_the_quick_test_of_a_busy_group_changes_no_verdict():
+    dice, parts = random.Random(1), ["/", "/", "a", "b", "?", "&", "=", ".", "*", "$", "%3F", "%61"]
+    for _ in range(400):
+        rules = [
+            (dice.random() < 0.3, "".join(dice.choices(parts, k=dice.randint(0, 4))))
+            for _ in range(3)
+        ]
+        busy, whole = Paths(rules), Paths(rules)
+        whole._whole = _parse(rules)
+        for _ in range(40):
+            url = "http://a/" + "".join(dice.choices(parts[:8], k=dice.randint(0, 5)))
+            assert busy.allows(url) == whole.allows(url), (rules, url)

@@ -1,8 +1,9 @@
 import pytest
 import scrapy
+from scrapy.spiders import SitemapSpider
 
 from scrapy_robots_ttl import RobotsDisallowed
-from tests.support.crawling import crawl, crawl_together, logged, sleep
+from tests.support.crawling import Recorder, crawl, crawl_together, logged, sleep
 from tests.support.site import RULES, Reply, in_turn, status
 
 
@@ -136,3 +137,16 @@ async def test_two_crawlers_in_one_process_share_nothing(site):
     )
     assert (site.pages, len(site.robots_hits)) == (["/lax"], 2)
     assert (len(lax.errors), len(firm.errors)) == (0, 1)
+
+
+async def test_a_sitemap_spider_is_answered_from_the_copy_that_we_hold(site, setup):
+    site.robots = RULES + "Sitemap: /map.xml\n"
+    site.routes["/map.xml"] = f"<urlset><url><loc>{site.url}/1</loc></url></urlset>"
+
+    class Mapped(SitemapSpider, Recorder):
+        sitemap_urls = [site.url + "/robots.txt"]
+
+    await crawl([], setup, spider=Mapped)
+    assert [hit.path for hit in site.hits] == ["/robots.txt", "/map.xml", "/1"]
+    await crawl([site.url + "/robots.txt"], setup)
+    assert len(site.robots_hits) == 3  # any other spider may want the site's own answer

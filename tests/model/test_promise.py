@@ -304,7 +304,7 @@ class Promise(RuleBasedStateMachine):
     @rule(from_store_too=st.booleans())
     def eviction(self, from_store_too):
         while self.service._cache._entries:
-            self.service._cache._entries.popitem()
+            self.service._cache._entries.evict_one()
         if from_store_too:
             self.service._store._store.close()
             self.forgotten.update(itertools.product(ORIGINS, AGENTS))
