@@ -9,7 +9,7 @@ test: .venv/.installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
-	.venv/bin/pytest -n 4
+	.venv/bin/pytest -n 8
 
 # `make bench ONLY="check parse"` runs some of them.
 bench: .venv/.installed

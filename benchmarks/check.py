@@ -49,10 +49,27 @@ class Checker(scrapy.Spider):
             await through_ours(request)
         self.times = [
             [self.time(check, self.requests(n)) for check in (through_ours, stock.process_request)]
+            + self.steps(ours, to_wire, self.requests(n))
             for n in range(ROUNDS)
         ]
         return
         yield
+
+    def steps(self, ours, to_wire, requests):
+        """The same work, a step at a time over all requests."""
+        admission = ours._service.admission
+
+        async def enter(request):
+            admission.entered(request, True)
+
+        async def leave(request):
+            admission.left(await admission.to_slot(to_wire, request), request)
+
+        async def count(request):
+            for name in ("first", "second"):
+                self.crawler.stats.inc_value(name)
+
+        return [self.time(step, requests) for step in (enter, ours.process_request, leave, count)]
 
     def time(self, check, requests):
         start = time.process_time()
@@ -75,7 +92,10 @@ def measure():
 
 def run():
     (times,) = together((measure,))
-    ours, stock = map(statistics.median, zip(*times, strict=True))
-    ratio = statistics.median(a / b for a, b in times)
+    ours, stock, *steps = map(statistics.median, zip(*times, strict=True))
+    ratio = statistics.median(a / b for a, b, *_ in times)
     figures = f"{ours * 1e6:.1f} / {stock * 1e6:.1f} us = {ratio:.2f}"
     report("a check on a warm cache, ours / stock", figures, at_most(ratio, 1.3))
+    names = ("entering the downloader", "process_request", "the wire, and leaving", "two stats")
+    for name, seconds in zip(names, steps, strict=True):
+        report(f"  {name} / stock", f"{seconds * 1e6:.1f} us = {seconds / stock:.2f}")

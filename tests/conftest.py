@@ -1,5 +1,6 @@
 import asyncio
 import functools
+import gc
 import inspect
 import logging
 import os
@@ -28,6 +29,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser, pluginmanager):
+    parser.addoption("--one-setup", action="store_true", help="only the middleware at 950")
     if not pluginmanager.has_plugin("twisted"):
         parser.addoption("--reactor", help="ignored: with -p no:twisted there is no reactor")
 
@@ -42,7 +44,15 @@ def pytest_configure(config):
         del os.environ[name]
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--one-setup"):
+        params = [getattr(item, "callspec", None) and item.callspec.params for item in items]
+        items[:] = [
+            item
+            for item, given in zip(items, params, strict=True)
+            if (given or {}).get("setup", "950") == "950"
+        ]
+    gc.freeze()  # or each full collection walks all of pytest, and stalls a timed crawl
     for item in items:
         if inspect.iscoroutinefunction(item.obj):
             item.obj = runnable(item.obj)

@@ -8,7 +8,8 @@ import threading
 import pytest
 from shop import BOOKS, NOT_FOR_AI, Shop
 
-from tests.support.project import ROOT, finish, start_scrapy
+from tests.support.forked import Forked
+from tests.support.project import ROOT, environment, finish
 
 
 @pytest.fixture
@@ -24,7 +25,9 @@ def scrapy(shop, tmp_path):
     """Runs the command in a copy of the sample project."""
     left_by_users = shutil.ignore_patterns("audit", "*.sqlite3*")
     copy = shutil.copytree(ROOT / "sample_project", tmp_path / "sample", ignore=left_by_users)
-    return lambda *args: finish(start_scrapy(*args, cwd=copy, env={"SHOP_URL": shop.url}))
+    return lambda *args: finish(
+        Forked(list(map(str, args)), copy, environment({"SHOP_URL": shop.url}))
+    )
 
 
 def test_the_demo_tells_its_story():

@@ -17,8 +17,8 @@ from .._core.text import duration
 from .._reporting.audit import timestamp
 from .._settings.config import Config
 from ..stores import Store
-from ..stores._client import address, open_store, sqlite_file
 from ..stores._memory import MemoryStore
+from ..stores._open import address, open_store, sqlite_file
 from . import output, targets
 from .exits import Exit
 from .inquiry import Call, Subject

@@ -24,7 +24,7 @@ from .._scrapy.runtime import Wait
 from .._settings.config import Config, read_config, unused_settings
 from .._settings.mode import MODES, Mode
 from .._settings.values import ConfigError
-from ..stores._client import open_store
+from ..stores._open import open_store
 from .exits import Exit
 from .output import note, progress
 

@@ -32,8 +32,9 @@ from .._settings.components import refuse_keeping_in_vain, refuse_purpose_in_vai
 from .._settings.config import Config, default_user_agent, listed_urls, read_config
 from .._settings.mode import MODES, Mode
 from .._settings.values import CloseOn
-from ..stores._client import SharedStoreClient, StoreClient, address, open_store
+from ..stores._client import SharedStoreClient, StoreClient
 from ..stores._memory import MemoryStore
+from ..stores._open import address, open_store
 from . import jobdir
 from .admission import Admission
 from .census import Census

@@ -1,22 +1,15 @@
 """The crawl's way to its store: off the reactor, and through the store's outages."""
 
 import json
-import re
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Protocol, TypeVar, runtime_checkable
 
-from scrapy.crawler import Crawler
-from scrapy.utils.misc import build_from_crawler, load_object
-
 from .._core.record import Record, key_of, pack, unpack
-from .._core.text import shown
 from .._scrapy.runtime import Runtime
-from .._settings.values import ConfigError
 from . import Store
 
 T = TypeVar("T")
@@ -26,58 +19,6 @@ LEASE_SECONDS = 5.0
 _RENEW_SECONDS = 1.0
 #: How long a store that failed is left alone.
 _REST_SECONDS = 2.0
-_FORMS = "sqlite:///relative/path, sqlite:////absolute/path, redis://..., rediss://... or a class"
-
-
-def open_store(setting: object, crawler: Crawler) -> Store:
-    try:
-        return _open(setting, crawler)
-    except Exception as error:
-        raise ConfigError(
-            f"ROBOTS_TTL_STORE {address(setting)} cannot be used: {shown(error).rstrip('.')}."
-        ) from None
-
-
-def address(setting: object) -> str:
-    """The setting without its password, which can stand before the host or in the query."""
-    text = str(setting)
-    if not text.startswith("sqlite:"):
-        text = re.sub(r"(?s)[?&]\w+=.*", "", text)
-        text = re.sub(r"(?s)^(\w+://)?.*@", r"\1", text)
-    return shown(text)
-
-
-def sqlite_file(setting: str) -> Path:
-    return Path(setting.removeprefix("sqlite:///")).expanduser().absolute()
-
-
-def _open(setting: object, crawler: Crawler) -> Store:
-    if isinstance(setting, str) and setting.startswith("sqlite:///"):
-        from ._sqlite import SqliteStore
-
-        path = sqlite_file(setting)
-        if path.is_dir() or not path.parent.is_dir():
-            raise ValueError("it must name a file in a directory that exists")
-        return SqliteStore(str(path))
-    if isinstance(setting, str) and setting.startswith(("redis://", "rediss://")):
-        try:
-            from ._redis import RedisStore
-        except ImportError:
-            raise ValueError(
-                "it needs the redis package, from the extra [redis] or from `pip install redis`"
-            ) from None
-        return RedisStore(setting)
-    if isinstance(setting, str) and "." in setting and not set(setting) & set("/:@"):
-        try:
-            setting = load_object(setting)
-        except (ImportError, NameError) as error:
-            raise ValueError(f"{error}; it must be {_FORMS}") from None
-    if not isinstance(setting, type):
-        raise ValueError(f"it must be {_FORMS}")
-    store: object = build_from_crawler(setting, crawler)
-    if not isinstance(store, Store):
-        raise ValueError("the class lacks methods of scrapy_robots_ttl.stores.Store")
-    return store
 
 
 def _from_json(data: bytes) -> object:

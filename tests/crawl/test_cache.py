@@ -60,9 +60,9 @@ async def test_a_host_can_have_its_own_ttl_and_policy(sites):
     async def work(spider):
         for _ in range(2):
             await spider.get(usual.url, brief.url, lax.url)
-            await sleep(0.3)
+            await sleep(0.7)
 
-    await crawl(work, hosts={brief.host: {"seconds": 0.2}, lax.host: {"failure_policy": "open"}})
+    await crawl(work, hosts={brief.host: {"seconds": 0.6}, lax.host: {"failure_policy": "open"}})
     assert (len(usual.robots_hits), len(brief.robots_hits), len(lax.pages)) == (1, 2, 2)
 
 

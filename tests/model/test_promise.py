@@ -324,6 +324,12 @@ class Promise(RuleBasedStateMachine):
             Deferred.fromCoroutine(self.engine.close_spider_async(reason="shutdown"))
         self.run_for(0)
 
+    @rule(really=SELDOM, by_us=SELDOM, origin=st.sampled_from(ORIGINS))
+    def close_while_requests_wait(self, really, by_us, origin):
+        for scheduled in (True, False):
+            self.request(origin, PATHS[:2], scheduled)
+        self.close(really, by_us)
+
     def teardown(self):
         if not hasattr(self, "broken") or self.broken:
             return

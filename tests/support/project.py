@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from tests.support.crawling import ADDON, BASE
+from tests.support.forked import Forked
 
 ROOT = Path(__file__).parent.parent.parent
 SPIDER = """
@@ -53,8 +54,8 @@ class Project:
         file.write_text(source)
         return file
 
-    def start(self, *args, **kwargs):
-        process = start_scrapy(*args, cwd=self.path, **kwargs)
+    def start(self, *args, env=None, **streams):
+        process = Forked(list(map(str, args)), self.path, environment(env), **streams)
         self.processes.append(process)
         return process
 
@@ -71,15 +72,20 @@ class Project:
                 process.communicate()
 
 
-def start_scrapy(*args, cwd, env=None, stdout=subprocess.PIPE, stderr=subprocess.PIPE):
+def environment(own):
     inherited = {k: v for k, v in os.environ.items() if k != "SCRAPY_SETTINGS_MODULE"}
+    return {**inherited, "PYTHONDONTWRITEBYTECODE": "1", **(own or {})}
+
+
+def start_scrapy(*args, cwd, env=None):
+    """In an interpreter of its own, as a user would."""
     return subprocess.Popen(
         [sys.executable, "-m", "scrapy", *map(str, args)],
         cwd=cwd,
-        env={**inherited, "PYTHONDONTWRITEBYTECODE": "1", **(env or {})},
+        env=environment(env),
         stdin=subprocess.PIPE,
-        stdout=stdout,
-        stderr=stderr,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
     )
 
 

@@ -1,0 +1,64 @@
+"""From the setting ROBOTS_TTL_STORE to an open store."""
+
+import re
+from pathlib import Path
+
+from scrapy.crawler import Crawler
+from scrapy.utils.misc import build_from_crawler, load_object
+
+from .._core.text import shown
+from .._settings.values import ConfigError
+from . import Store
+
+_FORMS = "sqlite:///relative/path, sqlite:////absolute/path, redis://..., rediss://... or a class"
+
+
+def open_store(setting: object, crawler: Crawler) -> Store:
+    try:
+        return _open(setting, crawler)
+    except Exception as error:
+        raise ConfigError(
+            f"ROBOTS_TTL_STORE {address(setting)} cannot be used: {shown(error).rstrip('.')}."
+        ) from None
+
+
+def address(setting: object) -> str:
+    """The setting without its password, which can stand before the host or in the query."""
+    text = str(setting)
+    if not text.startswith("sqlite:"):
+        text = re.sub(r"(?s)[?&]\w+=.*", "", text)
+        text = re.sub(r"(?s)^(\w+://)?.*@", r"\1", text)
+    return shown(text)
+
+
+def sqlite_file(setting: str) -> Path:
+    return Path(setting.removeprefix("sqlite:///")).expanduser().absolute()
+
+
+def _open(setting: object, crawler: Crawler) -> Store:
+    if isinstance(setting, str) and setting.startswith("sqlite:///"):
+        from ._sqlite import SqliteStore
+
+        path = sqlite_file(setting)
+        if path.is_dir() or not path.parent.is_dir():
+            raise ValueError("it must name a file in a directory that exists")
+        return SqliteStore(str(path))
+    if isinstance(setting, str) and setting.startswith(("redis://", "rediss://")):
+        try:
+            from ._redis import RedisStore
+        except ImportError:
+            raise ValueError(
+                "it needs the redis package, from the extra [redis] or from `pip install redis`"
+            ) from None
+        return RedisStore(setting)
+    if isinstance(setting, str) and "." in setting and not set(setting) & set("/:@"):
+        try:
+            setting = load_object(setting)
+        except (ImportError, NameError) as error:
+            raise ValueError(f"{error}; it must be {_FORMS}") from None
+    if not isinstance(setting, type):
+        raise ValueError(f"it must be {_FORMS}")
+    store: object = build_from_crawler(setting, crawler)
+    if not isinstance(store, Store):
+        raise ValueError("the class lacks methods of scrapy_robots_ttl.stores.Store")
+    return store
