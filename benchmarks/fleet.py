@@ -160,7 +160,7 @@ def cost_of_a_pop():
         client.config_resetstat()
         for _ in range(3000):
             for pop, spent in zip(
-                [*(lambda q=q: q.ask("pop", 1)[3] for q in queues), stock.pop], times, strict=True
+                [*(lambda q=q: q.ask("pop", 1)[4] for q in queues), stock.pop], times, strict=True
             ):
                 start = time.perf_counter()
                 pop()
@@ -183,8 +183,8 @@ def drain(url, first, count):
     def client(name):
         lanes = RedisLanes(redis.Redis.from_url(url), KEY, name, print)
         while len(reply := lanes.ask("pop", 1)) > 2:
-            taken.append(reply[3][:ID_LENGTH])
-            lanes.change("done", reply[3][:ID_LENGTH])
+            taken.append(reply[4][:ID_LENGTH])
+            lanes.change("done", reply[4][:ID_LENGTH])
 
     threads = [
         threading.Thread(target=client, args=(f"w{n}",)) for n in range(first, first + count)

@@ -18,14 +18,8 @@ from .launch import warn_of_override
 
 def run(call: Call) -> Exit:
     subject = call.subject()
-
-    def known_origins() -> list[str]:
-        if call.opts.file is None:
-            return call.known_origins(subject)
-        return list(subject.config.surfaces.origins) or [targets.NOWHERE]
-
     mistakes = targets.Mistakes()
-    urls = targets.urls(call.args, known_origins, mistakes)
+    urls = targets.urls(call.args, lambda: call.origins_for_paths(subject), mistakes)
     mistakes.close()
     if not urls:
         raise UsageError("check needs a URL, a path, or - and a list on stdin")

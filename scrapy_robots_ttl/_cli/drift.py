@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 
 from scrapy.exceptions import UsageError
 
@@ -86,19 +87,23 @@ def run(call: Call) -> Exit:
     subjects, mistakes = _subjects(call, everyone, "change" in fail_on), targets.Mistakes()
     given = targets.origins(call.args)
     named = list(dict.fromkeys(origin for subject in subjects for origin in subject.origins))
-    listed = lists.read(call.opts.urls, lambda: given or named, mistakes) if call.opts.urls else ()
+    any_surfaces = any(subject.config.surfaces for subject in subjects)
+
+    def takes(subject: Subject, origin: str) -> bool:
+        """A listed site is for the spiders that name it, else for those that have surfaces."""
+        if origin in named:
+            return origin in subject.origins
+        return bool(subject.config.surfaces) or not any_surfaces
+
+    for_paths = given or named or [targets.NOWHERE] * bool(call.opts.file)
+    listed = lists.read(call.opts.urls, lambda: for_paths, mistakes) if call.opts.urls else ()
     with closing(Spool(listed, {subject.name for subject in subjects})) as spool:
         examinations = [
             _Examination(
                 subject,
                 _origins(call, subject, given, "change" in fail_on),
                 spool,
-                # A site that only other spiders name is theirs.
-                {
-                    o: n
-                    for o, n in spool.counts(subject.name).items()
-                    if o in subject.origins or o not in named
-                },
+                spool.counts(subject.name, partial(takes, subject)),
             )
             for subject in subjects
         ]
@@ -125,7 +130,7 @@ def _subjects(call: Call, everyone: list[Subject], watches_changes: bool) -> lis
         raise UsageError("--fail-on change needs a ROBOTS_TTL_STORE to compare with, and no --file")
     subjects = [s for s in everyone if s.config.surfaces or (watches_changes and s.config.store)]
     if call.opts.urls:
-        return subjects or everyone
+        return everyone
     if not subjects:
         raise UsageError("no surfaces are declared, in ROBOTS_TTL_SURFACES or robots_surfaces")
     return subjects

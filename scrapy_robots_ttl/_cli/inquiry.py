@@ -27,6 +27,7 @@ from .._settings.values import ConfigError
 from ..stores._open import open_store
 from .exits import Exit
 from .output import note, progress
+from .targets import NOWHERE
 
 _ABOVE_ALL = 100
 _MAX_AT_ONCE = 32
@@ -134,6 +135,11 @@ class Call:
             return subject.origins
         spiders = map(self.subject, self.process.spider_loader.list())
         return list(dict.fromkeys(origin for spider in spiders for origin in spider.origins))
+
+    def origins_for_paths(self, subject: Subject) -> list[str]:
+        if self.opts.file is None:
+            return self.known_origins(subject)
+        return list(subject.config.surfaces.origins) or [NOWHERE]
 
     def ask(self, questions: Sequence[Question], *, afresh: bool = False) -> None:
         mode = Mode(self.opts.no_robots, True, afresh, self._saved_file(questions))

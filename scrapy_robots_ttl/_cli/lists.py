@@ -34,9 +34,10 @@ def read(
 ) -> Iterator[Listed]:
     """*path* is - for stdin."""
     known_origins = cache(known_origins)
-    guessed = 0
+    guessed, is_empty = 0, True
     for number, line in enumerate(_lines(path), 1):
         item = targets.Typed(line.strip(), f"line {number}: ")
+        is_empty = is_empty and item.text[:1] in ("", "#")
         try:
             if item.text.startswith("{"):
                 yield from _of_audit_line(item)
@@ -49,6 +50,8 @@ def read(
                 guessed += targets.lacks_scheme(item)
         except UsageError as mistake:
             mistakes.note(mistake)
+    if is_empty:
+        raise UsageError(f"{path} has no URL")
     if guessed:
         output.note(f"https:// is assumed where the scheme is missing ({guessed} URLs)")
     mistakes.close()

@@ -2,16 +2,17 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from .._core.origin import origin_of
+from .._core.origin import origin_of, without_credentials
 from .._core.reasons import rule_words
 from .._core.rules import Group, Rule
 from .._core.surfaces import Registry
 from .._reporting.audit import rule_fields
 from . import output
 from .lists import Listed
+from .targets import NOWHERE
 
 #: After this many URLs the reactor gets a turn, or other origins' fetches would time out.
 _BATCH = 200
@@ -30,9 +31,17 @@ class Spool:
         self._db.executemany("INSERT INTO urls VALUES (?, ?, ?)", rows)
         self._db.execute("CREATE INDEX by_origin ON urls (origin, spider)")
 
-    def counts(self, spider: str | None) -> dict[str, int]:
-        query = "SELECT origin, count(*) FROM urls WHERE spider IS NULL OR spider = ? GROUP BY 1"
-        return dict(self._db.execute(query, (spider,)))
+    def counts(self, spider: str | None, takes: Callable[[str], bool]) -> dict[str, int]:
+        """By origin: those that the spider has requested, and those that it *takes*."""
+        query = (
+            "SELECT origin, count(*), count(spider) FROM urls"
+            " WHERE spider IS NULL OR spider = ? GROUP BY 1"
+        )
+        return {
+            origin: n
+            for origin, n, own in self._db.execute(query, (spider,))
+            if own or takes(origin)
+        }
 
     def batches(self, origin: str, spider: str | None) -> Iterator[list[str]]:
         query = "SELECT url FROM urls WHERE origin = ? AND (spider IS NULL OR spider = ?)"
@@ -61,7 +70,7 @@ class Refusals:
             if surface is None or surface.allowed:
                 key = (surface.name if surface else None, group.deciding_rule(url))
                 self.counts[key] += 1
-                self.examples.setdefault(key, url)
+                self.examples.setdefault(key, without_credentials(url).removeprefix(NOWHERE))
 
     def fields(self) -> list[dict[str, object]]:
         return [

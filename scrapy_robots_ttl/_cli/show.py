@@ -18,12 +18,7 @@ from .inquiry import Call, Question
 
 def run(call: Call) -> Exit:
     subject = call.subject()
-    if call.args:
-        origins = targets.origins(call.args)
-    elif call.opts.file is not None:
-        origins = list(subject.config.surfaces.origins) or [targets.NOWHERE]
-    else:
-        origins = call.known_origins(subject)
+    origins = targets.origins(call.args) if call.args else call.origins_for_paths(subject)
     if not origins:
         raise UsageError("no site is known from start_urls or surfaces; give a URL or --file PATH")
     question = Question(subject, origins)

@@ -1,6 +1,7 @@
 """``scrapy robots surfaces``: learn surfaces from real URLs, and print them to paste."""
 
 import json
+import re
 from dataclasses import replace
 from itertools import islice
 
@@ -11,7 +12,7 @@ from .._core.drift import examine
 from .._core.learn import Learner
 from .._core.origin import origin_of
 from .._core.proposals import Proposal, proposals
-from .._core.reasons import trouble_words
+from .._core.reasons import rule_words, trouble_words
 from .._core.surfaces import Registry, Surface, example_url
 from . import lists, output, targets
 from .exits import Exit
@@ -26,7 +27,9 @@ def run(call: Call) -> Exit:
     subject, learner, mistakes = call.subject(), Learner(), targets.Mistakes()
     declared = subject.config.surfaces if subject.name else Registry()
     total = 0
-    for url, spider, _ in lists.read(call.args[0], lambda: call.known_origins(subject), mistakes):
+    for url, spider, _ in lists.read(
+        call.args[0], lambda: call.origins_for_paths(subject), mistakes
+    ):
         if subject.name is None or spider in (None, subject.name):
             total += 1
             if not (declared and declared.match(origin_of(url), url)):
@@ -41,15 +44,9 @@ def run(call: Call) -> Exit:
     call.ask([question])
     answers = question.answers
     shapes = learner.shapes(lambda url: _allows(answers.get(origin_of(url)), url))
-    found = [
-        one._replace(
-            surface=replace(
-                one.surface,
-                allowed=_allows(answers.get(one.origin), example_url(one.surface, one.origin)),
-            )
-        )
-        for one in islice(proposals(shapes, (surface.name for surface in declared)), _MAX_SURFACES)
-    ]
+    found = list(islice(proposals(shapes, (surface.name for surface in declared)), _MAX_SURFACES))
+    together = Registry([*declared, *(one.surface for one in found)])
+    found = [_as_of_today(one, together, answers.get(one.origin)) for one in found]
     left = learner.count - sum(one.urls for one in found)
     if call.as_json:
         output.document(
@@ -59,7 +56,7 @@ def run(call: Call) -> Exit:
             not_learned=left,
         )
     else:
-        _print(found, declared, answers, total, left)
+        _print(found, total, left)
     unread = [one for one in answers.values() if one.rules is None and one.trouble]
     for effective in unread:
         output.note(f"{effective.origin}: {trouble_words(effective)}; allowed=True is a guess")
@@ -70,33 +67,37 @@ def _allows(effective: EffectiveRules | None, url: str) -> bool:
     return effective is None or effective.rules is None or effective.rules.group.permits(url)
 
 
+def _as_of_today(one: Proposal, together: Registry, effective: EffectiveRules | None) -> Proposal:
+    """With today's verdict, and with no type that would make it drift from the start."""
+    surface = replace(one.surface, template=one.surface.template.removeprefix(targets.NOWHERE))
+    surface = replace(surface, allowed=_allows(effective, example_url(surface, one.origin)))
+    group = effective.rules.group if effective and effective.rules else None
+    if group and (drift := examine(Registry(together, [surface]), surface, one.origin, group)[0]):
+        kind = ":slug" if ":slug}" in surface.template else ":[^{}/]+"
+        surface = replace(surface, template=re.sub(kind + "}", "}", surface.template, count=1))
+        return one._replace(
+            surface=surface, remark=f"a gap has no type, since {rule_words(drift.rule)} overlaps it"
+        )
+    return one._replace(surface=surface)
+
+
 def _fields(surface: Surface) -> dict[str, object]:
     fields = {"name": surface.name, "template": surface.template, "allowed": surface.allowed}
     return {**fields, "example": dict(surface.example)} if surface.example else dict(fields)
 
 
-def _print(
-    found: list[Proposal],
-    declared: Registry,
-    answers: dict[str, EffectiveRules],
-    total: int,
-    left: int,
-) -> None:
+def _print(found: list[Proposal], total: int, left: int) -> None:
     output.say(
         f"# URLs read: {total}. New surfaces: {len(found)}."
         + f" URLs too rare to list: {left}." * bool(left)
     )
     if not found:
         return
-    together = Registry([*declared, *(one.surface for one in found)])
     output.say("from scrapy_robots_ttl import Surface")
     output.say()
     output.say("robots_surfaces = [")
-    for surface, urls, origin in found:
-        output.say(f"    # URLs: {urls}")
-        rules = answers[origin].rules if origin in answers else None
-        if rules and (drift := examine(together, surface, origin, rules.group)[0]):
-            output.say(f"    # Narrow it, or drop a gap's type: {drift}")
+    for surface, urls, _, remark in found:
+        output.say(f"    # URLs: {urls}" + f"; {remark}" * bool(remark))
         arguments = [
             json.dumps(surface.name),
             json.dumps(surface.template),

@@ -37,8 +37,10 @@ from .._settings.config import Config
 from .keeper import Keeper
 from .opening import Opening
 from .shutdown import UNJUDGED, Closer, Shutdown
-from .state import META_KEY, RequestState, Stage
+from .state import IN_MIDDLEWARES, META_KEY, RequestState, Stage
 
+#: After this long, a request is taken to be what a later middleware is waiting for.
+_STUCK_SECONDS = 60.0
 _CHALLENGE_NAMES = frozenset(name.title().encode() for name in CHALLENGE_HEADERS)
 
 
@@ -119,11 +121,13 @@ class Admission:
         """
         pacer, awaited, may_be_hit = self.pacer, None, state.stage is Stage.ENTERED
         state.stage = Stage.CHECKING
+        if state.request.url != state.url:
+            self._follow_rewrite(state)
         state.request.meta.pop(META_KEY, None)  # it may be inherited from another request
         while self.closer.shutdown is not Shutdown.HALTED:
             found: Judgement | Pending
-            if self.opening.is_under_way:
-                found = Pending(Wait(self.opening.meet(state.origin, state.request)), None)
+            if self.opening.is_under_way and self.opening.holds(state.origin, state.request):
+                found = Pending(Wait(self.opening.ended), None)
             else:
                 found = self._judge(state, state.was_recalled, awaited)
 
@@ -145,17 +149,23 @@ class Admission:
                     return self._keep_or_refuse(state, found)
                 if state.request.url.endswith("/robots.txt") and (held := self._held_copy(state)):
                     return held
-                wait = pacer.wait_for_turn(state)
+                quiet = (
+                    self.pauses.quiet_before(state, state.url) if state.host.throttle.pause else 0
+                )
+                wait = pacer.wait_for_turn(state, quiet)
 
             if wait is not None:
                 if state.from_scheduler and self.closer.shutdown is Shutdown.DRAINING:
                     break
+                if self.agents.others_follow and not (state.from_scheduler or state.awaits_rules):
+                    wait = self._make_way_for(state, wait)
                 await self._wait(state, wait)
             elif pacer.needs_lease(state):
                 await pacer.ask_fleet(state)
             else:
                 pacer.let_through(state)
                 state.stage = Stage.PASSED
+                IN_MIDDLEWARES.set(state)
                 if state.judgement.reason in WITHOUT_CONSENT:
                     state.mark()
                 return None
@@ -173,6 +183,28 @@ class Admission:
             await self._wait(state, found.wait)
             awaited = found.refresh
         return None
+
+    def _follow_rewrite(self, state: RequestState) -> None:
+        """Some middlewares change a request's URL in place, perhaps to another host."""
+        state.url = state.request.url
+        if is_http(state.url):
+            origin = origin_of(state.url)
+            self.pacer.depart(state, was_checked=True)
+            state.host, state.origin = self.pacer.arrive(origin), origin
+
+    def _make_way_for(self, state: RequestState, wait: Wait) -> Wait:
+        """A later middleware may be keeping a page, which has the host's turn, until this
+        request from outside the scheduler is answered: a login, say. The page gives the turn up.
+
+        It is not done for media, since such a middleware could be fetching the page itself.
+        """
+        is_nested = state.parent is not None and state.parent.stage is Stage.PASSED
+        state.waits_since = min(state.waits_since, self.runtime.monotonic())
+        if is_nested or self.runtime.monotonic() > state.waits_since + _STUCK_SECONDS:
+            for page in self._states.values():
+                if page.host is state.host and page.stage is Stage.PASSED:
+                    self.pacer.end_turn(page, sent=False)
+        return Wait(wait.event, min(wait.seconds, 0.1 if is_nested else _STUCK_SECONDS))
 
     def _held_copy(self, state: RequestState) -> Response | None:
         """A SitemapSpider starts from the file that we have just fetched."""
@@ -240,9 +272,10 @@ class Admission:
                 break
             except _Recalled:
                 state.was_recalled = True
+                self.pacer.end_turn(state, sent=False)
             if (returned := await self._admit(state)) is not None:
                 return returned
-        if state.stage is Stage.IN_SLOT:  # Scrapy has gone round to_wire
+        if state.stage is Stage.IN_SLOT:  # Scrapy has bypassed to_wire
             state.stage = Stage.PASSED
             raise self._unjudged(request)
         return response
@@ -265,13 +298,15 @@ class Admission:
                 await self.places.take()
             has_place = True
             if not self._may_leave(state, awaited):
+                if not self.pacer.has_turn(state) or self.closer.shutdown is Shutdown.HALTED:
+                    self._recall_others(state)
                 raise _Recalled
             if not self._record(state):
                 raise IgnoreRequest(
                     f"{shown(request.url)} was not sent: the audit log cannot be written."
                 )
             is_sent = True
-            self.pacer.done(request)
+            self.pacer.tell_queues_done(request)
             response = await download(request)
             self._inspect(state, response)
             return response
@@ -279,10 +314,22 @@ class Admission:
             if has_place:
                 self.places.give_back()
             self.pacer.end_turn(state, sent=is_sent)
-            state.stage = Stage.ANSWERED
+            state.stage = Stage.PAST_SLOT
             if state.is_cancelled:
                 self.left(None, request)
                 self.engine.wake()
+
+    def _recall_others(self, state: RequestState) -> None:
+        """The host's requests behind it in the slot would each use up a DOWNLOAD_DELAY to learn
+        what it has just learned."""
+
+        def is_stale(request: Request) -> bool:
+            other = self._states.get(request)
+            if other is None or other.host is not state.host or other.is_cancelled:
+                return False
+            return not self.pacer.has_turn(other) or self.closer.shutdown is Shutdown.HALTED
+
+        self.engine.take_from_slot(state.request, is_stale, _Recalled)
 
     async def _await_refresh(self, state: RequestState) -> Refresh | None:
         """A request that was recalled once waits here for a refresh, at the head of its slot.
@@ -306,6 +353,7 @@ class Admission:
             state.mark()
         return (
             state.judgement.reason in LETS_OUT
+            and state.request.url == state.url
             and self.pacer.has_turn(state)
             and self.closer.shutdown is not Shutdown.HALTED
         )
@@ -321,12 +369,12 @@ class Admission:
         if response.status in (429, 503) or state.host.throttle.pause:
             mode = self.config.for_host(state.host.name).backoff
             asked = retry_after(as_text(headers), self.runtime.time())
-            if seconds := self.pauses.note_answer(state, mode, response.status, asked):
+            if seconds := self.pauses.note_answer(state, state.url, mode, response.status, asked):
                 self.report.paused(state.host.name, seconds, response)
 
     def left(self, result: object, request: Request) -> object:
         state = self._states.get(request)
-        self.pacer.done(request)
+        self.pacer.tell_queues_done(request)
         if state is None:
             self._fetches.discard(request)
         elif state.stage is Stage.IN_SLOT:

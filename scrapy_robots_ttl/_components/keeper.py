@@ -38,6 +38,8 @@ class Rules(Protocol):
 
     def seconds_until_due(self, origin: str, like: Request | None) -> float: ...
 
+    def wake_engine(self) -> None: ...
+
     @property
     def is_closing(self) -> bool: ...
 
@@ -49,7 +51,7 @@ class _Watch:
     origin: str
     #: Stands for the kept requests when the rules are fetched: their User-Agent, proxy and login.
     page: Request
-    #: What the rules that refused them meant. None if any readable rules are news.
+    #: The meaning of the rules that refused them; None if any readable rules should release them.
     meaning: Hashable | None
     due_at: float = 0.0
 
@@ -63,6 +65,10 @@ class Keeper:
     _watches: dict[tuple[str, str], _Watch] = field(default_factory=dict)
     _due: list[tuple[str, str]] = field(default_factory=list)
     _is_checking: bool = False
+    #: How many rounds have begun and ended, and the one that an idle spider waits for.
+    _begun: int = 0
+    _ended: int = 0
+    _last_round: int | None = None
 
     def keep(self, state: RequestState, judgement: Judgement) -> bool:
         """Whether the request is now set aside."""
@@ -91,6 +97,12 @@ class Keeper:
     def kept(self) -> dict[str, int]:
         return {} if self.queue is None else self.queue.kept()
 
+    def wants_last_round(self) -> bool:
+        """For an idle spider: a silent origin's check may have kept others past their time."""
+        if self._last_round is None and self._due:
+            self._last_round = self._begun + 1
+        return self._last_round is not None and self._ended < self._last_round
+
     def seconds_until_checks(self) -> dict[str, float]:
         now = self._runtime.monotonic()
         return {watch.origin: max(watch.due_at - now, 0) for watch in self._watches.values()}
@@ -110,7 +122,10 @@ class Keeper:
     async def _check_in_rounds(self) -> None:
         while self._due and not self._rules.is_closing:
             due, self._due = self._due, []
+            self._begun += 1
             await self._runtime.together(map(self._check, due))
+            self._ended += 1
+            self._rules.wake_engine()
             await self._runtime.wait(Wait(None, _PAUSE_SECONDS))
         self._is_checking = False
 

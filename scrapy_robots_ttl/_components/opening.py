@@ -1,4 +1,4 @@
-"""The extension's first check of the declared origins, for which every page waits."""
+"""The extension's first check of the declared origins."""
 
 from scrapy import Request
 
@@ -6,17 +6,19 @@ from .._scrapy.runtime import Event
 
 
 class Opening:
-    def __init__(self) -> None:
+    def __init__(self, may_close_crawl: bool) -> None:
+        self._may_close_crawl = may_close_crawl
         self.is_under_way = False
-        #: The first page to wait, by origin. The check takes its User-Agent, proxy and login.
+        #: The first page to come, by origin. The check takes its User-Agent, proxy and login.
         self.pages: dict[str, Request] = {}
         self.page_came = Event()
         self.ended = Event()
 
-    def meet(self, origin: str, page: Request) -> Event:
+    def holds(self, origin: str, page: Request) -> bool:
+        """Pages wait only if a drift would close the crawl, which must then come first."""
         self.pages.setdefault(origin, page)
         self.page_came.fire()
-        return self.ended
+        return self._may_close_crawl
 
     def end(self) -> None:
         self.is_under_way = False

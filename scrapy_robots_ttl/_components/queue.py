@@ -79,25 +79,28 @@ class HostPriorityQueue:
             return
         name = _lane_of(request)
         is_new = name not in self._lanes_of.get(_host_of(name), ())
-        self._push(name, request, is_new)
-        self._length += 1
+        self._length += self._push(name, request, is_new)
         if is_new:
             self._add_lane(name)
 
-    def _push(self, name: str, request: Request, is_new: bool) -> None:
+    def _push(self, name: str, request: Request, is_new: bool) -> int:
+        """By how much the lane has grown: its file may hold what a killed run left there."""
+        lane = self._lanes.get(name)
+        before = len(lane)
         try:
-            self._lanes.get(name).push(request)
+            lane.push(request)
         except ValueError:  # it cannot be serialised
             if is_new:
                 self._lanes.drop(name)
             raise
+        return len(lane) - before
 
     def set_aside(self, origin: str, request: Request) -> None:
         # A name of its own, since the origin's last such lane may still be running empty.
         name = self._kept_lanes.get(origin) or f"{origin} kept {secrets.token_hex(4)}"
-        self._push(name, request, origin not in self._kept_lanes)
+        added = self._push(name, request, origin not in self._kept_lanes)
         self._kept_lanes[origin] = name
-        self._kept[origin] += 1
+        self._kept[origin] += added
         self._already_stored.add(request)
 
     def release(self, origin: str) -> None:

@@ -3,7 +3,9 @@
 import logging
 import math
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import Any
 from weakref import WeakSet
@@ -58,12 +60,15 @@ class RedisHostQueue:
         self._already_stored: WeakSet[Request] = WeakSet()
         #: The hosts that we hold, each with why. None is for one that a pop has given us.
         self._held: dict[str, WaitReason | None] = {}
+        self._unfiltered: list[Callable[[], object]] = []
+        self._pushes = 0
         self._busy: set[str] = set()
         self._wake_at = math.inf
         self._reap_from = -math.inf
         self._closed = threading.Event()
         self._pacer = service.enrol(self)
         service.keep_in(self)
+        service.guard_enqueue(self._enqueue)
         for origin in self.kept():  # each run judges them again
             self.release(origin)
         self._reconcile()
@@ -86,13 +91,13 @@ class RedisHostQueue:
     def pop(self, timeout: float = 0) -> Request | None:
         """It never blocks. The engine is woken when there may be something to take."""
         reply = self._lanes.ask("pop", int(self._pacer.can_load_rules()), *self._busy)
-        has_left_over, number, *taken = reply or (0, -1)
+        has_left_over, due_in_ms, *taken = reply or (0, -1)
         if has_left_over:
             self._take_over()
         if not taken:
-            self._wake_in(0 if has_left_over else math.inf if number < 0 else number / 1000)
+            self._wake_in(0 if has_left_over else math.inf if due_in_ms < 0 else due_in_ms / 1000)
             return None
-        host, member = taken[0].decode(), taken[1]
+        is_held, host, member = taken
         try:
             request = self._request(member[self._id_length :])
         except Exception:  # such as a callback that the spider no longer has
@@ -100,8 +105,8 @@ class RedisHostQueue:
             self._wake_in(0)
             raise
         self._taken[request] = member[: self._id_length]
-        if number:
-            self._held[host] = None
+        if is_held:
+            self._held[host.decode()] = None
         return request
 
     def clear(self) -> None:
@@ -122,14 +127,17 @@ class RedisHostQueue:
         host = self._pacer.hosts[name]
         (self._busy.add if host.load >= self._per_host else self._busy.discard)(name)
         why = _why_held(host)
-        if why is not None and why is not self._held.get(name):
-            self._held[name] = why
-            self._lanes.change("hold", name, why.value)
-        elif why is None and name in self._held and not (self._held[name] is None and host.load):
+        if why is not None:
+            if why is not self._held.get(name):
+                self._held[name] = why
+                self._lanes.change("hold", name, why.value)
+        elif name not in self._held:
+            if host.throttle.is_limited:  # by a pause that another worker has told us of
+                self._let_go(host)
+        # Another worker may know of a limit that we do not, so a popped request goes alone.
+        elif self._held[name] is not None or not host.load:
             del self._held[name]
             self._let_go(host)
-        elif why is None and name not in self._held and host.throttle.is_limited:
-            self._let_go(host)  # a pause that another worker has told us of
 
     def _let_go(self, host: Host) -> None:
         throttle, now = host.throttle, self._runtime.monotonic()
@@ -203,8 +211,19 @@ class RedisHostQueue:
     def _read_start_urls(self) -> None:
         """RedisSpider reads its start URLs only when idle, which a slow host would prevent."""
         read = getattr(self._spider, "schedule_next_requests", None)
-        if read and not self._spider.crawler.engine.needs_backout():
+        if read and len(self) and not self._spider.crawler.engine.needs_backout():
+            before = self._pushes
             self._lanes.attempt(read)
+            if self._pushes > before:  # its MAX_IDLE_TIME_BEFORE_CLOSE counts from the last read
+                self._spider.spider_idle_start_time = int(self._runtime.time())  # type: ignore[attr-defined]
+
+    def _enqueue(self, enqueue: Callable[[Request], bool], request: Request) -> bool:
+        """scrapy-redis's duplicates filter fails while Redis is away, which loses a request."""
+        self._pushes += 1
+        is_queued = self._lanes.attempt(lambda: enqueue(request))
+        if is_queued is None:
+            self._unfiltered.append(partial(self._enqueue, enqueue, request))
+        return is_queued is not False
 
     def _reconcile(self) -> None:
         """It also undoes a pop whose reply was lost."""
@@ -222,6 +241,9 @@ class RedisHostQueue:
     def _outage(self, error: Exception | None) -> None:
         if error is None:
             self._log(logging.INFO, "The queue's Redis is back.")
+            waiting, self._unfiltered = self._unfiltered, []
+            for enqueue in waiting:
+                enqueue()
             self._wake_engine()
         else:
             self._log(
@@ -234,7 +256,9 @@ class RedisHostQueue:
         if self._lanes.is_down:
             self._lanes.reconnect()
         self._lanes.ask("reconcile", 0, 0)
-        if lost := sum(step in ("push", "set_aside") for step, *_ in self._lanes.unsent):
+        if lost := len(self._unfiltered) + sum(
+            step in ("push", "set_aside") for step, *_ in self._lanes.unsent
+        ):
             self._log(
                 logging.ERROR, f"Redis is still away, so {lost} requests could not be queued."
             )

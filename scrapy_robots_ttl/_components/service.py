@@ -1,11 +1,12 @@
 """The one object behind a crawl's components and commands. It builds the rest and wires it."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 
 from scrapy import Request
 from scrapy.crawler import Crawler
-from scrapy.exceptions import CloseSpider
+from scrapy.exceptions import CloseSpider, DontCloseSpider
 
 from .._core.answer import Failed
 from .._core.decision import Checker, Decision, EffectiveRules
@@ -27,7 +28,7 @@ from .._rules.parser import Parser
 from .._rules.refresh import Loader
 from .._scrapy.commands import is_interactive
 from .._scrapy.engine import Engine, incompatible
-from .._scrapy.runtime import Places, Runtime
+from .._scrapy.runtime import Places, Runtime, logger
 from .._settings.components import refuse_keeping_in_vain, refuse_purpose_in_vain
 from .._settings.config import Config, default_user_agent, listed_urls, read_config
 from .._settings.mode import MODES, Mode
@@ -55,6 +56,8 @@ class RobotsService:
         self._settings = crawler.settings
         if config.keep and not is_interactive():
             refuse_keeping_in_vain(crawler.settings)
+        if config.stance.also_obey and not config.stance.purposes:
+            logger.warning("ROBOTS_TTL_ALSO_OBEY has no effect without ROBOTS_TTL_PURPOSE.")
         if config.stance.purposes and not mode.inquiry:
             refuse_purpose_in_vain(crawler.settings)
         self._channels = channels = Channels(crawler, runtime)
@@ -98,7 +101,7 @@ class RobotsService:
         pauses = Pauses(runtime, pacer, self._store, config.max_delay)
         self._fleet = None if mode.inquiry else Fleet(runtime, config, self._store, cache, pauses)
         self.log = channels.log
-        self.opening = Opening()
+        self.opening = Opening(CloseOn.DRIFT in config.close_on)
         self.admission = Admission(
             config=config,
             runtime=runtime,
@@ -147,6 +150,9 @@ class RobotsService:
         self.census.start_telling(self._settings)
         return not self.is_closing
 
+    def guard_enqueue(self, guard: Callable[[Callable[[Request], bool], Request], bool]) -> None:
+        self._engine.guard_enqueue(guard)
+
     def wake_engine(self) -> None:
         self._engine.wake()
 
@@ -159,6 +165,8 @@ class RobotsService:
         self._keeper.queue = queue
 
     def spider_idle(self) -> None:
+        if self._keeper.wants_last_round():
+            raise DontCloseSpider
         if self._keeper.kept():
             raise CloseSpider(KEPT)
 
@@ -204,7 +212,13 @@ class RobotsService:
         self._cache.cancel_unwanted()
         outside = self._waiters.outside
         if outside and not has_told:
-            seconds = max(n * self._pacer.hosts[host].throttle.delay for host, n in outside.items())
+            throttles, now = (
+                {host: self._pacer.hosts[host].throttle for host in outside},
+                self.runtime.monotonic(),
+            )
+            seconds = max(
+                t.paused_for(now) + outside[host] * t.gap for host, t in throttles.items()
+            )
             self._report.finishing(outside.total(), seconds)
         self.runtime.later(_DRAIN_TICK_SECONDS, lambda: self._drain(has_told or bool(outside)))
 

@@ -1,5 +1,7 @@
 """What we know of one request in the downloader, and how it goes back to the scheduler."""
 
+import math
+from contextvars import ContextVar
 from enum import Enum, auto
 from typing import Any
 
@@ -21,7 +23,7 @@ class Stage(Enum):
     CHECKING = auto()  # being judged, or waiting
     PASSED = auto()  # with the middlewares after ours
     IN_SLOT = auto()  # in Scrapy's download slot, or on the wire
-    ANSWERED = auto()
+    PAST_SLOT = auto()  # answered, failed or recalled
 
 
 class RequestState(Turn):
@@ -33,9 +35,12 @@ class RequestState(Turn):
         "judgement",
         "kept_by",
         "outage",
+        "parent",
         "request",
         "stage",
+        "url",
         "user_agent",
+        "waits_since",
         "was_held",
         "was_recalled",
     )
@@ -46,6 +51,11 @@ class RequestState(Turn):
     def __init__(self, request: Request, host: Host, origin: str, from_scheduler: bool) -> None:
         super().__init__(host, origin)
         self.request = request
+        #: The URL that its origin and host are of.
+        self.url = request.url
+        #: For one from outside the scheduler: the page whose middlewares started it, if any did.
+        self.parent = None if from_scheduler else IN_MIDDLEWARES.get(None)
+        self.waits_since = math.inf
         self.from_scheduler = from_scheduler
         self.stage = Stage.ENTERED
         #: The URL of the response, as it came from the wire.
@@ -91,6 +101,10 @@ class RequestState(Turn):
         }
         request.dont_filter = True  # the duplicates filter has seen it
         return request
+
+
+#: The request that the running task has last taken past our middleware.
+IN_MIDDLEWARES: ContextVar[RequestState] = ContextVar("robots_ttl_page")
 
 
 def mark(request: Request, made: Decision) -> None:

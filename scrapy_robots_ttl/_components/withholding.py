@@ -1,6 +1,7 @@
 """Keeping a response from the spider when the site reserves it against the crawl's purpose."""
 
 from dataclasses import dataclass, replace
+from mimetypes import guess_type
 
 from scrapy import Request
 from scrapy.http import HtmlResponse, Response
@@ -47,9 +48,9 @@ class Withholding:
         if group and (rule := group.reservation_for(request.url)):
             made = replace(judgement.decision(request.url), rule=rule)
         else:
-            is_image = (response.headers.get(b"Content-Type") or b"").startswith(b"image/")
+            is_image = bool(signals := self._signals(response)) and _is_image(response)
             purposes, now = self._config.stance.purposes, self._runtime.time()
-            reading = page.read(self._signals(response), effective.agent, purposes, now, is_image)
+            reading = page.read(signals, effective.agent, purposes, now, is_image)
             for signal in reading.malformed:
                 self._report.malformed(state.origin, str(signal))
             if reading.reserved_by is None:
@@ -88,3 +89,11 @@ class Withholding:
             if not is_whole:
                 self._report.long_head(response.url)
         return signals
+
+
+def _is_image(response: Response) -> bool:
+    declared = (response.headers.get(b"Content-Type") or b"").decode("latin-1").lower()
+    by_name = guess_type(response.url.partition("?")[0])[0] or ""
+    return declared.startswith("image/") or (
+        by_name.startswith("image/") and "html" not in declared
+    )

@@ -5,10 +5,12 @@ Where many shapes differ in one segment alone, that segment becomes a gap too.
 """
 
 import re
+from bisect import insort
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from urllib.parse import unquote_plus
+from zlib import crc32
 
 from .gaps import INT, SLUG
 from .origin import origin_of, target_of
@@ -17,12 +19,16 @@ from .origin import origin_of, target_of
 NUMBER, WORD, TEXT, REST, CHOICE = "\0", "\1", "\2", "\3", "\4"
 _NUMBERED = re.compile(r"[A-Za-z]*[-_]?[0-9]+(?:[-_.][0-9]+){0,3}")
 _DIGITS = re.compile("[0-9]+")
-_EXTENSION = re.compile(r"(?<=.)\.[a-z][a-z0-9]{1,4}$")
+_EXTENSION = re.compile(
+    r"(?<=.)\.(?:[sx]?html?|php|aspx?|jsp|json|xml|rss|txt|csv|pdf|docx?|xlsx?|zip|gz"
+    r"|jpe?g|png|gif|webp|svg|css|js|mp[34])$"
+)
 _WORDLIKE = re.compile(f"[A-Za-z0-9_{NUMBER}{WORD}-]+")
 _LANGUAGE = re.compile("[a-z]{2}(?:[-_][A-Za-z]{2})?")
 _MAX_SEGMENTS, _MAX_PARAMETERS, _MAX_COMBINATIONS = 12, 20, 50
 #: More different values than this make a gap; fewer will do if they look like titles or ids.
 _MANY, _MANY_TITLES = 20, 4
+_SAMPLE = 8
 
 Shape = tuple[str, ...]
 
@@ -43,11 +49,22 @@ class Parameter:
 class Tally:
     """The URLs of one shape."""
 
-    example: str
     count: int = 0
+    #: An even sample of its URLs: those with the lowest checksums.
+    sample: list[tuple[int, str]] = field(default_factory=list)
     parameters: dict[str, Parameter] = field(default_factory=dict)
     #: How many have each set of query parameters.
     combinations: Counter[frozenset[str]] = field(default_factory=Counter)
+
+    @property
+    def example(self) -> str:
+        return self.sample[0][1]
+
+    def add_to_sample(self, checksum: int, url: str) -> None:
+        sample = self.sample
+        if (len(sample) < _SAMPLE or checksum < sample[-1][0]) and (checksum, url) not in sample:
+            insort(sample, (checksum, url))
+            del sample[_SAMPLE:]
 
     def add_query(self, query: str) -> None:
         names = []
@@ -68,6 +85,8 @@ class Tally:
 
     def merge(self, other: "Tally") -> None:
         self.count += other.count
+        for item in other.sample:
+            self.add_to_sample(*item)
         for name, theirs in other.parameters.items():
             if name in self.parameters or len(self.parameters) < _MAX_PARAMETERS:
                 ours = self.parameters.setdefault(name, theirs)
@@ -111,18 +130,22 @@ class Learner:
             if len(self._tallies) >= self._max_shapes:
                 # If that makes no room, the rarest shapes are dropped; `count` still has them.
                 self._tallies = dict(_commonest(self._generalised())[: self._max_shapes // 2])
-            tally = self._tallies.setdefault(shape, Tally(url))
+            tally = self._tallies.setdefault(shape, Tally())
+        tally.add_to_sample(crc32(url.encode(errors="replace")), url)
         tally.count += 1
         if query:
             tally.add_query(query)
 
     def shapes(
-        self, verdict: Callable[[str], object] = lambda url: None
+        self, verdict: Callable[[str], bool] = lambda url: True
     ) -> list[tuple[Shape, Tally]]:
         """The commonest first. URLs with different verdicts do not share a list of words."""
         self._tallies = self._generalised()
         copies = {shape: _copy(tally) for shape, tally in self._tallies.items()}
-        return _commonest(_with_lists(copies, verdict))
+        shapes = _commonest(_with_lists(copies, verdict))
+        for _, tally in shapes:  # an allowed example if there is one, or the whole would be refused
+            tally.sample.sort(key=lambda item: not verdict(item[1]))
+        return shapes
 
     def _generalised(self) -> dict[Shape, Tally]:
         tallies = self._tallies
@@ -137,7 +160,7 @@ def _copy(tally: Tally) -> Tally:
     parameters = {
         n: Parameter(p.example, p.kind, p.is_constant) for n, p in tally.parameters.items()
     }
-    return Tally(tally.example, tally.count, parameters, tally.combinations.copy())
+    return Tally(tally.count, tally.sample.copy(), parameters, tally.combinations.copy())
 
 
 def _commonest(tallies: dict[Shape, Tally]) -> list[tuple[Shape, Tally]]:
@@ -193,9 +216,7 @@ def _gap_for(counts: Counter[str], *, is_first: bool) -> tuple[str, set[str]]:
     return WORD if all(map(_WORDLIKE.fullmatch, values)) else TEXT, values
 
 
-def _with_lists(
-    tallies: dict[Shape, Tally], verdict: Callable[[str], object]
-) -> dict[Shape, Tally]:
+def _with_lists(tallies: dict[Shape, Tally], verdict: Callable[[str], bool]) -> dict[Shape, Tally]:
     """A few words in one place become a list: fixed pages, languages or categories."""
     for position in range(1, max(map(len, tallies), default=0)):
         siblings: dict[object, list[Shape]] = defaultdict(list)
@@ -207,7 +228,7 @@ def _with_lists(
         for shapes in siblings.values():
             words, rest = sorted(shape[position] for shape in shapes), shapes[0][position + 1 :]
             is_section = position == 1 and any(rest)
-            if (len(words) > 2 and not is_section) or (
+            if (2 < len(words) <= _MANY and not is_section) or (
                 len(words) > 1 and all(map(_LANGUAGE.fullmatch, words))
             ):
                 listed = (*shapes[0][:position], CHOICE + "|".join(words), *rest)

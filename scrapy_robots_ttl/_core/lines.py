@@ -29,6 +29,10 @@ _DIRECTIVE = re.compile(
 )
 _NAMES_AN_AGENT = re.compile(r"^[^\S\n]*" + _SPELLINGS["user_agent"], re.IGNORECASE | re.MULTILINE)
 _BREAK = re.compile(r"</?br\s{0,9}/?>(?:[^\S\n]{0,9}\n)?", re.IGNORECASE)
+_AGENT = re.compile(_SPELLINGS["user_agent"], re.IGNORECASE)
+_BLOCK = re.compile(r"<(?:html|body|pre|p|div)\b", re.IGNORECASE)
+#: What a parser would read as markup and is none: "&currency=" as an entity, "a<b" as a tag.
+_NO_MARKUP = re.compile(r"&(?!#?\w{1,9};)|<(?=[A-Za-z][^<>]{0,999}(?:<|\Z))")
 _FIRST_LINE = re.compile(r"^[^\S\n]*[^\s#].*", re.MULTILINE)
 _BINARY = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
@@ -63,11 +67,12 @@ def _as_shown(body: bytes) -> str:
     """The text, also of a file that a browser has wrapped or that a site serves as a page."""
     # What a broken or doubled byte-order mark leaves must not hide the first line.
     text = decoded(body).lstrip("\ufffd\ufeff")
-    if "<" not in text or not re.search(_SPELLINGS["user_agent"], text, re.IGNORECASE):
+    if "<" not in text or not (agent := _AGENT.search(text)):
         return text
-    if text.lstrip().startswith("<"):
+    if text.lstrip().startswith("<") and _BLOCK.search(text, 0, agent.start()):
         text = _rules_on_page(text) or text
-    if any(_BREAK.search(line[0]) for line in _DIRECTIVE.finditer(text)):
+    has_breaks = any(_BREAK.search(line[0]) for line in _DIRECTIVE.finditer(text))
+    if has_breaks or any(_AGENT.match(text, found.end()) for found in _BREAK.finditer(text)):
         text = _BREAK.sub("\n", text).replace("&amp;", "&")
     return text
 
@@ -75,7 +80,8 @@ def _as_shown(body: bytes) -> str:
 def _rules_on_page(html: str) -> str | None:
     """None for an ordinary page, even one that quotes some rules."""
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
-    page = lxml.etree.fromstring(_BREAK.sub("\n", html).encode(), parser)
+    html = _NO_MARKUP.sub(lambda found: f"&#{ord(found[0])};", _BREAK.sub("\n", html))
+    page = lxml.etree.fromstring(html.encode(), parser)
     if page is None or (body := page.find("body")) is None:
         return None
     lxml.etree.strip_elements(body, "script", "style", with_tail=False)

@@ -23,9 +23,14 @@ _WITH_VALUES = (
     "ai-training",
     "ai-grounding",
 )
+_ATTRIBUTES = rb"""(?:[^>=]+|=\s?"[^"]*"|=\s?'[^']*'|=)*"""
 _LANDMARK = re.compile(
-    rb"<(?:(meta\b[^>]*)|(!--|script\b|style\b|title\b)|/head\b|body\b)", re.IGNORECASE
+    rb"<(?:((?:meta|link)\b%s)|(!--|(?:script|style|title)\b(?![^<>]{0,999}/>))|(/head\b)|body\b)"
+    % _ATTRIBUTES,
+    re.IGNORECASE,
 )
+#: Any other word before a colon is a crawler's name only if one of these follows.
+_DIRECTIVES = re.compile(r"no|all|index|follow|max-|unavailable_after|ai-")
 _ENDS = {
     b"!--": re.compile(b"-->"),
     **{name: re.compile(b"</(?i:%s)" % name) for name in (b"script", b"style", b"title")},
@@ -54,23 +59,27 @@ def tags_in_head(html: bytes) -> tuple[list[Signal], bool]:
     Parsing even a head costs several percent of a page, so a quick scan finds where it ends and
     whether it has a tag that is worth the parser's verdict.
     """
-    if html.startswith((b"\xff\xfe", b"\xfe\xff")):
-        html = html[: 2 * MAX_HEAD_BYTES + 4].decode("utf-16", "replace").encode()
-    position, is_suspect, is_whole = 0, False, len(html) <= MAX_HEAD_BYTES
-    while (found := _LANDMARK.search(html, position, MAX_HEAD_BYTES)) is not None:
-        position = found.end()
-        if found[1]:
-            is_suspect = is_suspect or _MAY_RESERVE.search(found[1].lower()) is not None
-        elif not found[2]:
-            is_whole = True
+    start = html[:2]
+    if start in (b"\xff\xfe", b"\xfe\xff") or b"\0" in start:
+        encoding = "utf-16-be" if start[0] in (0, 0xFE) else "utf-16-le"
+        html = html[: 2 * MAX_HEAD_BYTES + 4].decode(encoding, "replace").encode()
+    position, end, is_suspect, is_whole = 0, MAX_HEAD_BYTES, False, len(html) <= MAX_HEAD_BYTES
+    while found := _LANDMARK.search(html, position, end):
+        position, (tag, opens, ends_head) = found.end(), found.groups()
+        if tag:
+            is_suspect = is_suspect or _MAY_RESERVE.search(tag.lower()) is not None
+        elif opens and (closes := _ENDS[opens.lower()].search(html, position, end)):
+            position = closes.end()
+        elif opens:  # it never closes, so the parser must say what follows
+            is_suspect = True
             break
-        elif end := _ENDS[found[2].lower()].search(html, position, MAX_HEAD_BYTES):
-            position = end.end()
         else:
-            break
+            is_whole = True
+            if not ends_head:  # browsers put a tag between </head> and <body> in the head
+                end = found.start()
     if not is_suspect:
         return [], is_whole
-    head = html[: found.start() if found else MAX_HEAD_BYTES]
+    head = html[:end]
     page = lxml.etree.fromstring(head, lxml.html.HTMLParser(encoding="utf-8", huge_tree=True))
     tags = page.xpath("//meta[@name and @content]") if page is not None else []
     return [Signal(tag.get("name").strip(), tag.get("content"), True) for tag in tags], is_whole
@@ -114,10 +123,10 @@ def read(
 
 def _robots_labels(value: str, agent: str, now: float, is_image: bool) -> Iterator[str]:
     """The rules of one header line or tag that apply to us. "bot:" covers those after it."""
-    items, is_ours = value.lower().split(","), True
+    items, is_ours = re.split("[,;]", value.lower().replace('"', "")), True
     for number, item in enumerate(items):
         name, colon, rest = (part.strip() for part in item.partition(":"))
-        if colon and name not in _WITH_VALUES and re.fullmatch(r"[a-z_*][\w.*-]*", name):
+        if name not in _WITH_VALUES and re.fullmatch(r"[\w.*-]+", name) and _DIRECTIVES.match(rest):
             is_ours = name in (agent, "*", "robots")
             name, colon, rest = (part.strip() for part in rest.partition(":"))
         if not is_ours:
@@ -129,7 +138,7 @@ def _robots_labels(value: str, agent: str, now: float, is_image: bool) -> Iterat
             if any(date is not None and date <= now for date in dates):
                 yield name
         else:
-            labels = [f"{name}:{rest}"] if colon else name.split()
+            labels = f"{name}{colon}{rest}".split()
             yield from (label for label in labels if label != "noimageai" or is_image)
 
 

@@ -22,6 +22,7 @@ class Proposal(NamedTuple):
     urls: int
     #: An origin on which such URLs were seen.
     origin: str
+    remark: str = ""
 
 
 def proposals(

@@ -67,8 +67,8 @@ def statement(signal: str, text: str) -> Statement:
         for purpose in labels.get(label, ()) if answer is not None else ():
             says[purpose] = bool(answer) and says.get(purpose, True)
     has_bad_value = any(label in labels and answer is None for label, answer in pairs)
-    # Content-Signal has other keys in use, such as use=reference.
-    is_empty = not says if signal == "content-usage" else not pairs
+    # use=reference and its like are Content-Signal's too, and bear on no purpose.
+    is_empty = not says and not (signal == "content-signal" and "use" in dict(pairs))
     return Statement(says, has_bad_value or is_empty)
 
 

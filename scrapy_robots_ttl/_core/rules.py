@@ -176,7 +176,7 @@ def _lines_for(
 
 def _seconds(line: Line) -> float:
     """The gap that a Crawl-delay or Request-rate line asks for; 0 if it makes no sense."""
-    value = line.value[:100].lower()
+    value = re.sub(r"(?<=[1-9]),(?=\d{3}\s*(?:ms|mil))", "", line.value[:100].lower())  # 1,000 ms
     if line.kind == "crawl_delay":
         found = _CRAWL_DELAY.match(value)
         return _number(found[1]) * _UNITS.get(found[2], 1) if found else 0.0

@@ -73,11 +73,3 @@ class HostThrottle:
             return math.inf
         pause_ends = self.pause.until if self.pause else -math.inf
         return max(self.last_ended + self.gap, self.not_before, pause_ends)
-
-    def enter(self) -> None:
-        self.in_flight += 1
-
-    def leave(self, now: float, *, sent: bool) -> None:
-        self.in_flight -= 1
-        if sent:
-            self.last_ended = now

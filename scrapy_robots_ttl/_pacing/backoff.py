@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from cachetools import LRUCache
+
 from .._core import backoff
 from .._core.backoff import BackOff
 from .._scrapy.runtime import Runtime
@@ -15,11 +17,26 @@ class Pauses:
         self._pacer = pacer
         self._store = store
         self._longest = longest
+        #: How often each URL has been answered with a pause.
+        self._strikes: LRUCache[str, int] = LRUCache(1000)
 
-    def note_answer(self, turn: Turn, mode: BackOff, status: int, retry_after: float) -> float:
+    def quiet_before(self, turn: Turn, url: str) -> float:
+        """Scrapy gives up at a URL's third failure, so before that try the host rests in full."""
+        pause = turn.host.throttle.pause
+        return (
+            pause.seconds
+            if pause and not pause.is_too_long and self._strikes.get(url, 0) >= 2
+            else 0.0
+        )
+
+    def note_answer(
+        self, turn: Turn, url: str, mode: BackOff, status: int, retry_after: float
+    ) -> float:
         """The length of the pause that this answer starts, or 0."""
         last, now = turn.host.throttle.pause, self._runtime.monotonic()
         seconds = backoff.seconds_to_pause(mode, status, retry_after, last, self._longest)
+        if seconds:
+            self._strikes[url] = self._strikes.get(url, 0) + 1
         if last is not None and not last.answers and not self._pacer.has_turn(turn):
             # It was on the wire when the pause began, so it can only lengthen that pause.
             if seconds and now + retry_after > last.until:

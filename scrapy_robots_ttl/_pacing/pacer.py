@@ -110,7 +110,9 @@ class Pacer:
     def rank(self, name: str) -> int:
         """Of the hosts that are due, the lowest goes next."""
         host = self.hosts.get(name)
-        return 0 if host is None else host.load or -bool(host.burst)
+        if host is None:
+            return 0
+        return -1 if host.burst and not host.load else host.load
 
     def is_due(self, host: Host) -> bool:
         """Whether the queue may hand out a request. If not, it hears when that changes."""
@@ -182,15 +184,19 @@ class Pacer:
         host.throttle.set_pause(pause)
         self._reconsider(host)
 
-    def wait_for_turn(self, turn: Turn) -> Wait | None:
-        """None when it is this request's turn as far as this process goes."""
+    def wait_for_turn(self, turn: Turn, quiet: float) -> Wait | None:
+        """None when it is this request's turn as far as this process goes.
+
+        *quiet* is a gap that this request needs before it, if that is longer than the host's.
+        """
         host = turn.host
         if not host.throttle.is_limited:
             return None
         event = host.line.setdefault(turn, Event())
         if next(iter(host.line)) is not turn:
             return Wait(event)
-        seconds = host.throttle.opens_at() - self._runtime.monotonic()
+        opens_at = max(host.throttle.opens_at(), host.throttle.last_ended + quiet)
+        seconds = opens_at - self._runtime.monotonic()
         return Wait(event, seconds) if seconds > 0 else None
 
     def needs_lease(self, turn: Turn) -> bool:
@@ -210,7 +216,7 @@ class Pacer:
 
     def let_through(self, turn: Turn) -> None:
         host = turn.host
-        host.throttle.enter()
+        host.throttle.in_flight += 1
         turn.slowdowns = host.throttle.slowdowns
         if host.line:
             host.line.pop(turn, None)
@@ -222,10 +228,13 @@ class Pacer:
 
     def end_turn(self, turn: Turn, *, sent: bool) -> None:
         """If the request was *sent*, the host's next gap starts now."""
-        host = turn.host
+        host, now = turn.host, self._runtime.monotonic()
+        if sent:
+            host.throttle.last_ended = now
+        if turn.slowdowns is None:  # it has given up its turn already
+            return
         turn.slowdowns = None
-        now = self._runtime.monotonic()
-        host.throttle.leave(now, sent=sent)
+        host.throttle.in_flight -= 1
         if turn.has_lease:
             self._give_back_lease(
                 turn, max(host.throttle.gap * sent, host.throttle.paused_for(now))
@@ -245,7 +254,7 @@ class Pacer:
         self.hosts.move_to_end(host.name)
         self._changed(host)
 
-    def done(self, request: Request) -> None:
+    def tell_queues_done(self, request: Request) -> None:
         for queue in self.queues:
             queue.done(request)
 

@@ -95,7 +95,8 @@ class Ledger:
         self._channels.count_stock("forbidden")
         if made.reason is Reason.RESERVED:
             self._channels.count("reserved")
-        return RobotsDisallowed(f"Forbidden by robots.txt: {message}", made)
+        start = "Withheld: " if made.rule and not made.rule.line else "Forbidden by robots.txt: "
+        return RobotsDisallowed(f"{start}{message}", made)
 
     def kept(self, request: Request, judgement: Judgement, *, is_new: bool) -> None:
         made = judgement.decision(request.url)

@@ -40,5 +40,5 @@ def tell_of_malformed(channels: Channels, origin: str, text: str) -> None:
         channels.log(
             logging.WARNING,
             f"{shown(origin)} states '{shown(text)}', which is malformed or has no label that we "
-            "know, and so says nothing.",
+            "know. What cannot be read in it says nothing.",
         )

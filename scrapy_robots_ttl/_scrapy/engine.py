@@ -88,7 +88,7 @@ class Engine:
         fetch, needs_backout = downloader.fetch, downloader.needs_backout
         next_request, close_spider = scheduler.next_request, engine.close_spider_async
         self._downloader, self._ask_scheduler = downloader, engine._slot.nextcall.schedule
-        self.concurrency()
+        _ = downloader.total_concurrency, downloader.slots
 
         # Nothing on a request says whether it has a scheduler to go back to.
         def noting_next_request() -> Any:
@@ -129,6 +129,24 @@ class Engine:
         """For robots.txt, which must not queue behind the pages that wait for it."""
         response: Response = await self._downloader.handlers.download_request_async(request)
         return response
+
+    def take_from_slot(
+        self, head: Request, which: Callable[[Request], bool], error: type[Exception]
+    ) -> None:
+        """Fail some of the requests that queue behind *head* in its download slot."""
+        slot = self._downloader.slots.get(head.meta.get("download_slot"))
+        for request, waiting in [item for item in slot.queue if which(item[0])] if slot else ():
+            slot.queue.remove((request, waiting))
+            self._crawler.signals.send_catch_log(
+                scrapy.signals.request_left_downloader, request=request, spider=self._crawler.spider
+            )
+            waiting.errback(error())
+
+    def guard_enqueue(self, guard: Callable[[Callable[[Request], bool], Request], bool]) -> None:
+        """A queue class is not asked until the duplicates filter has been, which may fail."""
+        engine: Any = self._crawler.engine
+        scheduler = engine._slot.scheduler
+        scheduler.enqueue_request = partial(guard, scheduler.enqueue_request)
 
     def others_around(self, ours: object) -> tuple[bool, bool]:
         """Whether a ``process_request`` that is not Scrapy's own runs before *ours*, and after."""

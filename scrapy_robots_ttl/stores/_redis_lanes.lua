@@ -1,6 +1,7 @@
 -- RedisHostQueue's data. Each call is one atomic step: ARGV is its name, the worker, and its
 -- arguments. Times are milliseconds on Redis's clock. docs/fleet.md lists the keys.
 local FORMAT, LEASE, FORGET_AFTER, PUT_OFF, ID_LENGTH = 1, 3500, 3600000, 250, 24
+local MOST_PUT_OFF = 20
 local stock, prefix = KEYS[1], KEYS[1] .. ':robots_ttl:'
 local step, worker = ARGV[1], ARGV[2]
 local time = redis.call('TIME')
@@ -81,10 +82,13 @@ local steps = {}
 
 function steps.push() push(ARGV[3], ARGV[4], ARGV[5]) end
 
+-- It returns whether the stock queue has requests, and the time until a host is due (-1: never).
+-- With a request, also whether the worker now holds its host, the host, and the request.
 -- ARGV[3]: whether the worker can load a new host's rules. Then the hosts that it is busy with.
 function steps.pop()
   local busy, host, pace = set_of(4), nil, nil
-  local looked_at = #ARGV - 2 + (ARGV[3] == '1' and 0 or 20)
+  -- One more than it is busy with, and room to put off some new hosts.
+  local looked_at = #ARGV - 3 + 1 + (ARGV[3] == '1' and 0 or MOST_PUT_OFF)
   for _, due in ipairs(on('ZRANGEBYSCORE', 'due', '-inf', now + 0.05, 'LIMIT', 0, looked_at)) do
     local known = due == '' and 'free' or on('HGET', 'host:' .. due, 'pace')
     if not known and ARGV[3] ~= '1' then
@@ -107,7 +111,7 @@ function steps.pop()
   count('totals', 'queued', -1)
   count('totals', 'taken', 1)
   if pace == 'free' then file(host) else hold(host) end
-  return {left_over, pace == 'free' and 0 or 1, host, popped[1]}
+  return {left_over, 0, pace == 'free' and 0 or 1, host, popped[1]}
 end
 
 function steps.done() count('totals', 'taken', 0 - on('HDEL', 'taken:' .. worker, ARGV[3])) end
@@ -130,7 +134,8 @@ function steps.alive() on('ZADD', 'workers', 'XX', now + LEASE, worker) end
 function steps.reconcile()
   for i = 5, 4 + ARGV[4] do hold(ARGV[i]) end
   take_back(worker, set_of(5))
-  if #ARGV == 4 then on('ZREM', 'workers', worker) else on('ZADD', 'workers', now + LEASE, worker) end
+  local has_nothing = ARGV[5] == nil
+  if has_nothing then on('ZREM', 'workers', worker) else on('ZADD', 'workers', now + LEASE, worker) end
   for _, dead in ipairs(ARGV[3] == '1' and on('ZRANGEBYSCORE', 'workers', '-inf', now) or {}) do
     take_back(dead, {})
     on('ZREM', 'workers', dead)

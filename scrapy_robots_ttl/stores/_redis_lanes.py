@@ -13,7 +13,6 @@ import redis
 
 FORMAT = 1
 ID_LENGTH = 24
-_OUTAGE = (redis.ConnectionError, redis.TimeoutError)
 _TAKEN_OVER_AT_ONCE = 200
 
 
@@ -54,7 +53,7 @@ class RedisLanes:
             return None
         try:
             return work()
-        except _OUTAGE as error:
+        except redis.RedisError as error:  # also a server that is full, or has become a replica
             self.is_down = True
             self._report(error)
             return None
@@ -68,7 +67,7 @@ class RedisLanes:
             self.unsent.append((step, *arguments))
 
     def reconnect(self) -> None:
-        with suppress(*_OUTAGE):
+        with suppress(redis.RedisError):
             self._server.ping()
             while self.unsent:
                 self._run(*self.unsent[0])

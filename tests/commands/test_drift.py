@@ -126,3 +126,46 @@ def test_cache_list_shows_the_delay_and_creates_no_file(site, project):
 def test_a_terminal_gets_a_progress_bar(site, project, command):
     (project.path / "urls").write_text("\n".join(shop(site)))
     assert "Reading URLs" in on_a_terminal(project, *command, "urls")
+
+
+def test_learned_surfaces_are_quiet_on_the_day_they_are_learned(site, project):
+    site.robots = RULES + "Disallow: /wiki/Special:\nDisallow: /*preview_id\n"
+    urls = [
+        site.url + "/wiki/Special:Search",
+        *site.urls("/wiki/Topic_a_b", 200),
+        *site.urls("/tag/a-b-", 30),
+    ]
+    listed = "\n".join(urls).encode()
+    surfaces = as_json(project, "surfaces", "-", stdin=listed)[1]["surfaces"]
+    assert [(s["template"].removeprefix(site.url), s["allowed"]) for s in surfaces] == [
+        ("/wiki/{name}", True),
+        ("/tag/{name}", True),
+    ]
+    project.spider([], surfaces=surfaces)
+    assert project.run("robots", "drift").returncode == 0
+
+
+def test_an_audit_log_s_urls_are_judged_as_their_own_spider_s(site, project):
+    project.spider([site.url], surfaces=LOOSE)
+    login = site.url.replace("//", "//me:hunter2@")
+    project.spider(
+        [login + "/a"], "ai", ROBOTS_TTL_PURPOSE="ai-train", ROBOTS_TTL_AUDIT_LOG="audit"
+    )
+    project.run("crawl", "ai")
+    site.robots = RULES + "Content-Signal: ai-train=no\n"
+    assert project.run("robots", "drift", "--urls", "audit").returncode == 6
+    done = project.run("robots", "drift", "--urls", "-", stdin=f"{login}/private".encode())
+    assert (done.returncode, "hunter2" in done.stdout) == (6, False)
+
+
+@pytest.mark.parametrize(
+    ("command", "code"), [(["surfaces"], 0), (["drift", "--urls"], 6)], ids=str
+)
+def test_bare_paths_work_with_a_saved_file(project, command, code):
+    (project.path / "saved.txt").write_text(RULES)
+    done = project.run("robots", *command, "-", "--file", "saved.txt", stdin=b"/private/1")
+    assert (done.returncode, "/private/" in done.stdout, "invalid" in done.stdout) == (
+        code,
+        True,
+        False,
+    )

@@ -49,6 +49,7 @@ def test_six_kinds_of_url_give_surfaces_that_match_new_ones(max_shapes):
             ["/book/{id:int}", "/tag/{id:int}", "/user/{id:int}"],
         ),
         ([f"/wiki/caf%C3%A9_{c}" for c in "abcdefg"], ["/wiki/{name}"]),
+        ([f"/u/{a}x.{b}y" for a in "abcdef" for b in "abcdef"], ["/u/{name}"]),
         (["/log/2024-01-31"], ["/log/{year:int}-{month:int}-{day:int}"]),
         ([f"/u/{n:x}f{n}e" for n in range(10, 99)] + ["/u/1234"], ["/u/{name:slug}"]),
     ],

@@ -91,6 +91,10 @@ def test_a_malformed_statement_says_nothing_and_is_reported(statement):
     assert (found.permits("/a"), [line.number for line in found.malformed]) == (True, [2])
 
 
+def test_a_content_signal_with_no_known_key_is_reported():
+    assert len(group("* | CS: ai_train=no | CS: train-ai=no", TRAIN).malformed) == 2
+
+
 def test_a_yes_does_not_lift_a_disallow():
     found = group("* | Disallow: /a | CU: train-ai=y", TRAIN)
     assert (found.permits("/a"), found.deciding_rule("/a").text) == (False, "Disallow: /a")
@@ -146,6 +150,10 @@ def reading(headers, purpose, html=b"", is_image=False):
         ("XRT: noai, max-image-preview:none", SEARCH, False),
         ("XRT: max-snippet: 20, noai", INPUT, True),
         ("XRT: noimageai", TRAIN, False),
+        ("XRT: nofollow; noai", TRAIN, True),
+        ('XRT: "noai, noimageai"', TRAIN, True),
+        ("XRT: max-snippet:-1 noai", TRAIN, True),
+        ("XRT: max-image-size:large, noai", TRAIN, True),
         ("XRT: ai-training: disallow", TRAIN, True),
         ("XRT: unavailable_after: Wed, 03 Dec 2025 13:09:53 GMT", SEARCH, True),
         ("XRT: unavailable_after: 2025-12-03", SEARCH, True),
@@ -169,6 +177,10 @@ NOAI = '<meta name="robots" content="noai">'
         ('<meta name="tdm-reservation" content="1">', True),
         (f"<head><script>write('</head><body>')</script><!-- <body> -->{NOAI}</head>", True),
         (f"<head><noscript><img src=a></noscript>{NOAI}</head>", True),
+        (f'<meta name="description" content="The <head>, <title> and <body> tags">{NOAI}', True),
+        (f"<link title='<p>Put <script> last</p>'>{NOAI}", True),
+        (f'<head><script src="a.js"/>{NOAI}</head>', True),
+        (f"<head></head>{NOAI}<body>", True),
         ('<meta name="otherbot" content="noai">', False),
         ('<meta name="description" content="noai">', False),
         (f"<head><!-- {NOAI} --></head>", False),
@@ -177,7 +189,7 @@ NOAI = '<meta name="robots" content="noai">'
         ('<p>Write &lt;meta name="robots" content="noai"&gt;', False),
     ],
 )
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be"])
 def test_what_a_page_s_head_reserves(html, is_reserved, encoding):
     assert (reading("", TRAIN, html.encode(encoding)).reserved_by is not None) is is_reserved
 

@@ -102,6 +102,7 @@ def test_the_product_token(user_agent, token):
         ("Crawl-delay: 500 milliseconds", 0.5),
         ("Crawl-delay: 2 Minutes", 120),
         ("Crawl-delay: 1 hr", 3600),
+        ("Crawl-delay: 1,000 ms", 1),
         ("Crawl-delay: 10 max", 10),
         ("Crawl-delay: 10 Disallow: /private", 10),
         ("Crawl-delay: 10 Host: example.com", 10),
@@ -226,6 +227,9 @@ def test_parsing_only_the_candidates_changes_no_verdict(rules, start, end):
         "<html><body>User-agent: *<BR>Disallow: /a?b&amp;c<br></body><script>x</script></html>",
         "User-agent: *<br />\r\nDisallow: /a?b&amp;c<br />\r\n",
         "User-agent: *<br>Disallow: /a?b&c<br>",
+        "# robots.txt<br />User-agent: *<br />Disallow: /a?b&c<br />",
+        "<!-- cached -->\nUser-agent: *\n# for a<b\nDisallow: /a?b&c\n",
+        "<pre>User-agent: *\n# for a<b\nDisallow: /a?b&c\n</pre>",
         "<b>Warning</b>: headers already sent\nUser-agent: *\nDisallow: /a?b&c\n",
         "# a <br> in a comment\nUser-agent: *\nDisallow: /a?b&c\nDisallow: /<script>\n",
     ],
@@ -248,3 +252,9 @@ def test_the_quick_test_of_a_busy_group_changes_no_verdict():
         for _ in range(40):
             url = "http://a/" + "".join(dice.choices(parts[:8], k=dice.randint(0, 5)))
             assert busy.allows(url) == whole.allows(url), (rules, url)
+
+
+@pytest.mark.parametrize("start", ["<!-- cached -->\n", "<html><body><pre>"])
+def test_a_parameter_is_not_taken_for_an_entity(start):
+    robots = RobotsTxt(f"{start}User-agent: *\nDisallow: /*&currency=\n".encode())
+    assert not robots.check("/a?x=1&currency=EUR", "bot").allowed

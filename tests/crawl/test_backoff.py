@@ -139,3 +139,37 @@ def test_fetch_and_shell_say_what_they_wait_for(site, project, command, robots, 
         process = project.start(*command, site.url, "-s", "ROBOTS_TTL_TIMEOUT=100", stderr=stderr)
     wait_for(lambda: words in said.read_text())
     assert (process.poll(), len(site.robots_hits) <= 2) == (None, True)
+
+
+async def test_requests_in_a_download_slot_do_not_stretch_a_pause(site):
+    site.page = in_turn("fine", status(429, Retry_After="0.3"), "fine")
+
+    left = []
+
+    def count(request):
+        left.append(request)
+
+    async def work(spider):
+        spider.crawler.signals.connect(count, scrapy.signals.request_left_downloader)
+        for url in site.urls("/", 16):
+            spider.crawler.engine.crawl(scrapy.Request(url))
+        await until(lambda: len(site.pages) == 2)
+        await until(lambda: len(left) > 3)
+        assert len(left) >= 15  # all at once, and not one for each DOWNLOAD_DELAY
+        site.page = status(403, cf_mitigated="challenge")
+
+    await crawl(work, DOWNLOAD_DELAY=0.3, close_on=["blocked"], CONCURRENT_REQUESTS_PER_DOMAIN=1)
+
+
+async def test_the_host_rests_for_a_whole_pause_before_a_url_s_last_try(site):
+    site.routes["/unlucky"] = in_turn(*[status(429, Retry_After="0.4")] * 2, "fine")
+
+    async def work(spider):
+        spider.crawler.engine.crawl(scrapy.Request(site.url + "/unlucky", priority=5))
+        for priority in (4, 2):  # some go between each two of its tries
+            for url in site.urls(f"/{priority}/", 4):
+                spider.crawler.engine.crawl(scrapy.Request(url, priority=priority))
+
+    await crawl(work, RETRY_PRIORITY_ADJUST=-2, **ONE_AT_A_TIME)
+    assert [n for n, page in enumerate(site.pages) if page == "/unlucky"] == [0, 5, 10]
+    assert site.gaps[-1] >= 0.4

@@ -8,7 +8,7 @@ import scrapy
 
 from scrapy_robots_ttl import RobotsDisallowed, RobotsUnavailable, Surface, waiting
 from tests.support.crawling import Recorder, crawl, logged, sleep, until
-from tests.support.site import RULES, in_turn, status
+from tests.support.site import RULES, SILENCE, in_turn, status
 
 BOOKS = [Surface("book", "/book/{id}", example={"id": 42})]
 NINES = RULES + "Disallow: /book/9*\n"
@@ -174,3 +174,22 @@ def test_our_command_exits_75_until_the_job_is_whole(site, project):
     assert project.run("crawl", "one").returncode == 75
     site.robots = RULES
     assert (project.run("crawl", "one").returncode, sorted(site.pages)) == (0, ["/0", "/1", "/2"])
+
+
+async def test_a_silent_origin_does_not_keep_another_s_requests_from_their_check(sites, tmp_path):
+    silent = sites(in_turn(status(503), SILENCE))
+    other = sites(in_turn(status(503, Retry_After="1.5"), RULES))
+    run = await crawl(
+        lambda spider: _both_kept(spider, silent, other),
+        keep="unavailable",
+        hold=0,
+        timeout=2,
+        JOBDIR=str(tmp_path),
+    )
+    assert (other.pages, run.stats["finish_reason"]) == (["/"], "robots_kept")
+
+
+async def _both_kept(spider, silent, other):
+    for site in (silent, other):
+        spider.crawler.engine.crawl(scrapy.Request(site.url))
+    await until(lambda: len(silent.hits) == 2)

@@ -220,3 +220,17 @@ async def test_a_job_that_cannot_be_resumed_is_refused_untouched(site, tmp_path,
         await crawl([site.url], setup, JOBDIR=str(tmp_path))
     assert files_in(tmp_path) == before
     assert site.hits == []
+
+
+async def test_what_a_killed_run_left_in_a_lane_does_not_upset_the_count(site, tmp_path):
+    await leave_a_job(site, ADDON, tmp_path)
+    (tmp_path / "requests.queue" / "active.json").unlink()  # it is written only at a clean stop
+    run = await crawl(
+        [scrapy.Request(site.url + "/new", dont_filter=True, priority=2)],
+        JOBDIR=str(tmp_path),
+        SCHEDULER_START_DISK_QUEUE=None,
+    )
+    assert (sorted(site.pages), run.stats["finish_reason"]) == (
+        ["/10", "/14", "/18", "/new"],
+        "finished",
+    )

@@ -317,7 +317,9 @@ async def test_a_download_before_the_spider_has_opened_is_checked(site, queue):
                 await self.engine.download_async(scrapy.Request(site.url + "/private"))
             await self.engine.download_async(scrapy.Request(site.url + "/login"))
 
-    await crawl([site.url + "/1"], ITEM_PIPELINES={Early: 1}, **queue)
+    # Scrapy 2.14's offsite middleware fails on such a download.
+    offsite = {"scrapy.downloadermiddlewares.offsite.OffsiteMiddleware": None}
+    await crawl([site.url + "/1"], at(950, **offsite), ITEM_PIPELINES={Early: 1}, **queue)
     assert site.pages == ["/login", "/1"]
 
 
@@ -333,3 +335,55 @@ async def test_one_request_object_can_be_under_way_twice(site):
 
     await crawl(work)
     assert site.pages == ["/warm", "/twice", "/twice"]
+
+
+class Rewrites:
+    def process_request(self, request):
+        if "to" in request.meta:
+            request._set_url(request.meta["to"])
+
+
+@pytest.mark.parametrize("position", [60, 990])
+async def test_a_url_that_a_middleware_rewrites_in_place_is_judged_anew(sites, setup, position):
+    first, other = sites(""), sites(paced(0.1))
+    paths = ["/private", "/1", "/2"]
+    work = [scrapy.Request(first.url + path, meta={"to": other.url + path}) for path in paths]
+    run = await crawl(work, with_middleware(setup, Rewrites, position))
+    assert (first.pages, sorted(other.pages), len(run.errors)) == ([], ["/1", "/2"], 1)
+    assert other.gaps[0] >= 0.1
+
+
+class GetsToken:
+    @classmethod
+    def from_crawler(cls, crawler):
+        middleware = cls()
+        middleware.crawler = crawler
+        return middleware
+
+    async def process_request(self, request):
+        if "/page" in request.url:
+            await self.crawler.engine.download_async(
+                scrapy.Request(request.url.replace("page", "token"))
+            )
+
+
+@pytest.mark.parametrize("limit", ["pace", "pause"])
+async def test_a_later_middleware_can_download_from_a_host_whose_turn_its_page_has(site, limit):
+    if limit == "pace":
+        site.robots = paced(0.1)
+    else:
+        site.page = in_turn("fine", "fine", status(429, Retry_After="0.2"), "fine")
+    run = await crawl(site.urls("/page", 4), with_middleware(at(100), GetsToken, 600))
+    assert (len(run.responses), run.errors) == (4, [])
+    assert limit == "pause" or min(site.gaps) >= 0.1
+
+
+async def test_a_silent_declared_origin_holds_up_no_other_at_the_start(sites):
+    silent, fine = sites(SILENCE), sites()
+
+    async def work(spider):
+        await spider.get(fine.url)
+        stop(spider)
+
+    await crawl(work, surfaces=[{"name": "a", "template": silent.url + "/a"}], timeout=100)
+    assert fine.pages == ["/"]

@@ -27,7 +27,7 @@ class Downloader:
         self.total_concurrency = total_concurrency
         self.handlers = SimpleNamespace(download_request_async=on_the_wire)
         self.middleware = SimpleNamespace(middlewares=[])
-        self.active, self.in_slot = set(), []
+        self.active, self.in_slot, self.slots = set(), [], {}
 
     def needs_backout(self):
         return len(self.active) >= self.total_concurrency

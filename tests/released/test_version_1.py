@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 import redis
+import scrapy
 
 from tests.released.write import FOLDER, FOR_EVER, URLS, via
 from tests.support.crawling import ADDON, crawl
@@ -34,6 +35,8 @@ def through(proxy, setup):
 
 
 async def test_the_job_directory_resumes_with_each_request_once_and_as_it_was(site, setup, files):
+    if scrapy.version_info < (2, 19):  # its duplicates filter cannot read that of 2.19
+        (files / "job" / "requests.seen").unlink()
     run = await crawl([], through(site, setup), JOBDIR=str(files / "job"))
     assert sorted(hit.target for hit in site.page_hits) == sorted(LEFT)
     for response in run.responses:

@@ -115,14 +115,16 @@ async def test_a_flush_removes_this_spider_s_keys_and_no_others(site, fleet, cli
     assert (len(ours) > 3, set(client.keys())) == (True, before - ours)
 
 
-@pytest.mark.parametrize("trouble", ["restart", "script flush"])
+@pytest.mark.parametrize("trouble", ["restart", "script flush", "full"])
 async def test_trouble_in_redis_loses_nothing(site, fleet, redis_server, client, trouble, caplog):
     persistent = ("--appendonly", "yes", "--appendfsync", "always")
     redis_server.stop()
     redis_server.start(*persistent)
     site.robots, site.page = (
         paced(0.02),
-        in_turn(*["fine"] * 5, Reply(status=500, delay=0.2), "fine"),
+        in_turn(
+            *["fine"] * 5, Reply(status=302, headers={"Location": "/moved"}, delay=0.2), "fine"
+        ),
     )
 
     async def work(spider):
@@ -131,14 +133,21 @@ async def test_trouble_in_redis_loses_nothing(site, fleet, redis_server, client,
         await until(lambda: len(site.pages) == 6)
         if trouble == "restart":
             redis_server.stop()
-            await until(lambda: "The queue's Redis failed" in caplog.text)  # at the retry's push
+            await until(lambda: "The queue's Redis failed" in caplog.text)
             redis_server.start(*persistent)
+        elif trouble == "full":
+            client.config_set("maxmemory", 1)
+            await until(lambda: "The queue's Redis failed" in caplog.text)
+            client.config_set("maxmemory", 0)
         else:
             client.script_flush()
 
     run = await crawl(work, **fleet)
-    assert sorted(response.url for response in run.responses) == sorted(site.urls("/", 20))
-    assert (len(site.pages), min(site.gaps) >= 0.02) == (21, True)
+    assert (sorted(site.pages), len(run.responses)) == (
+        sorted(["/moved", *(f"/{n}" for n in range(20))]),
+        20,
+    )
+    assert min(site.gaps) >= 0.02
 
 
 async def test_a_redis_spider_reads_new_start_urls_while_a_slow_host_waits(sites, fleet, client):
@@ -180,3 +189,22 @@ def test_a_worker_that_is_stopped_loses_only_what_is_on_the_wire(sites, project,
     finish(first)
     assert project.run("crawl", "one", "-a", "seed=no").returncode == 0
     assert sorted(flying.pages) == sorted(unread.pages) == [f"/{n}" for n in range(5)]
+
+
+async def test_a_redis_spider_s_idle_time_counts_from_its_last_start_url(site, fleet, client):
+    site.robots = paced(0.7)
+
+    class Fed(RedisSpider, Recorder):
+        name, max_idle_time, read_at = "recorder", 1, []
+
+        def make_request_from_data(self, data):
+            self.read_at.append(int(time.time()))
+            return scrapy.Request(data.decode())
+
+        def parse(self, response):
+            if len(site.pages) == 3:
+                client.rpush("recorder:start_urls", site.url + "/late")
+
+    client.rpush("recorder:start_urls", *site.urls("/", 4))
+    run = await crawl([], spider=Fed, **fleet)
+    assert (len(site.pages), run.spider_idle_start_time >= run.read_at[-1] - 1) == (5, True)
