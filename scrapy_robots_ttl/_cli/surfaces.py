@@ -18,7 +18,7 @@ from . import lists, output, targets
 from .exits import Exit
 from .inquiry import Call, Question
 
-_MAX_SURFACES, _MAX_ORIGINS = 50, 100
+_MAX_SURFACES = 50
 
 
 def run(call: Call) -> Exit:
@@ -39,8 +39,9 @@ def run(call: Call) -> Exit:
             f"{call.args[0]} has no URL" + f" of spider {subject.name!r}" * bool(subject.name)
         )
 
-    origins = dict.fromkeys(origin_of(tally.example) for _, tally in learner.shapes())
-    question = Question(subject, list(origins)[:_MAX_ORIGINS])
+    commonest = learner.shapes()[: 2 * _MAX_SURFACES]
+    origins = dict.fromkeys(origin_of(url) for _, tally in commonest for _, url in tally.sample)
+    question = Question(subject, list(origins))
     call.ask([question])
     answers = question.answers
     shapes = learner.shapes(lambda url: _allows(answers.get(origin_of(url)), url))
@@ -82,8 +83,13 @@ def _as_of_today(one: Proposal, together: Registry, effective: EffectiveRules | 
 
 
 def _fields(surface: Surface) -> dict[str, object]:
-    fields = {"name": surface.name, "template": surface.template, "allowed": surface.allowed}
-    return {**fields, "example": dict(surface.example)} if surface.example else dict(fields)
+    example = {"example": surface.example} if surface.example else {}
+    return {
+        "name": surface.name,
+        "template": surface.template,
+        "allowed": surface.allowed,
+        **example,
+    }
 
 
 def _print(found: list[Proposal], total: int, left: int) -> None:

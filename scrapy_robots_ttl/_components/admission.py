@@ -198,13 +198,12 @@ class Admission:
 
         It is not done for media, since such a middleware could be fetching the page itself.
         """
-        is_nested = state.parent is not None and state.parent.stage is Stage.PASSED
         state.waits_since = min(state.waits_since, self.runtime.monotonic())
-        if is_nested or self.runtime.monotonic() > state.waits_since + _STUCK_SECONDS:
+        if state.is_nested or self.runtime.monotonic() > state.waits_since + _STUCK_SECONDS:
             for page in self._states.values():
                 if page.host is state.host and page.stage is Stage.PASSED:
                     self.pacer.end_turn(page, sent=False)
-        return Wait(wait.event, min(wait.seconds, 0.1 if is_nested else _STUCK_SECONDS))
+        return Wait(wait.event, min(wait.seconds, 0.1 if state.is_nested else _STUCK_SECONDS))
 
     def _held_copy(self, state: RequestState) -> Response | None:
         """A SitemapSpider starts from the file that we have just fetched."""

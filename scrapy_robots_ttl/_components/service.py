@@ -7,6 +7,7 @@ from dataclasses import replace
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider, DontCloseSpider
+from scrapy.settings import BaseSettings
 
 from .._core.answer import Failed
 from .._core.decision import Checker, Decision, EffectiveRules
@@ -54,12 +55,7 @@ class RobotsService:
         self.config = config = _adjusted(read_config(crawler.settings, crawler.spider), mode)
         self.runtime, self._engine = runtime, engine
         self._settings = crawler.settings
-        if config.keep and not is_interactive():
-            refuse_keeping_in_vain(crawler.settings)
-        if config.stance.also_obey and not config.stance.purposes:
-            logger.warning("ROBOTS_TTL_ALSO_OBEY has no effect without ROBOTS_TTL_PURPOSE.")
-        if config.stance.purposes and not mode.inquiry:
-            refuse_purpose_in_vain(crawler.settings)
+        _check_set_up(config, crawler.settings, mode)
         self._channels = channels = Channels(crawler, runtime)
         self.surfaces = SurfaceReport(channels, config.surfaces)
         self._report = report = Reporter(channels, self.surfaces, config, crawler.settings)
@@ -212,12 +208,9 @@ class RobotsService:
         self._cache.cancel_unwanted()
         outside = self._waiters.outside
         if outside and not has_told:
-            throttles, now = (
-                {host: self._pacer.hosts[host].throttle for host in outside},
-                self.runtime.monotonic(),
-            )
+            now, hosts = self.runtime.monotonic(), map(self._pacer.hosts.__getitem__, outside)
             seconds = max(
-                t.paused_for(now) + outside[host] * t.gap for host, t in throttles.items()
+                h.throttle.paused_for(now) + outside[h.name] * h.throttle.gap for h in hosts
             )
             self._report.finishing(outside.total(), seconds)
         self.runtime.later(_DRAIN_TICK_SECONDS, lambda: self._drain(has_told or bool(outside)))
@@ -229,6 +222,15 @@ class RobotsService:
         await self.runtime.close()
         await self._store.close()
         self._ledger.close(sum(self._keeper.kept().values()))
+
+
+def _check_set_up(config: Config, settings: BaseSettings, mode: Mode) -> None:
+    if config.keep and not is_interactive():
+        refuse_keeping_in_vain(settings)
+    if config.stance.purposes and not mode.inquiry:
+        refuse_purpose_in_vain(settings)
+    if config.stance.also_obey and not config.stance.purposes:
+        logger.warning("ROBOTS_TTL_ALSO_OBEY has no effect without ROBOTS_TTL_PURPOSE.")
 
 
 def _adjusted(config: Config, mode: Mode) -> Config:

@@ -32,10 +32,10 @@ class RequestState(Turn):
         "answered_as",
         "from_scheduler",
         "is_cancelled",
+        "is_nested",
         "judgement",
         "kept_by",
         "outage",
-        "parent",
         "request",
         "stage",
         "url",
@@ -47,14 +47,16 @@ class RequestState(Turn):
     #: Why it may leave, and for which User-Agent. Both are there from the stage PASSED on.
     judgement: Judgement
     user_agent: str
+    stage: Stage
 
     def __init__(self, request: Request, host: Host, origin: str, from_scheduler: bool) -> None:
         super().__init__(host, origin)
         self.request = request
         #: The URL that its origin and host are of.
         self.url = request.url
-        #: For one from outside the scheduler: the page whose middlewares started it, if any did.
-        self.parent = None if from_scheduler else IN_MIDDLEWARES.get(None)
+        parent = None if from_scheduler else IN_MIDDLEWARES.get(None)
+        #: Whether a middleware after ours started it, while it was handling a page.
+        self.is_nested = parent is not None and parent.stage is Stage.PASSED
         self.waits_since = math.inf
         self.from_scheduler = from_scheduler
         self.stage = Stage.ENTERED
