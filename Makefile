@@ -22,5 +22,6 @@ bench: .venv/.installed
 
 .venv/.installed: setup.cfg
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --editable '.[test,lint]' tox
+	.venv/bin/pip install --quiet uv
+	.venv/bin/uv pip install --quiet --compile-bytecode --python .venv --editable '.[test,lint]' tox-uv
 	touch $@

@@ -1,10 +1,12 @@
 import asyncio
+import compileall
 import functools
 import gc
 import inspect
 import logging
 import os
 import shutil
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -42,6 +44,9 @@ def pytest_configure(config):
     # No test reaches beyond loopback through a proxy.
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         del os.environ[name]
+    # Under PYTHONDONTWRITEBYTECODE, each command and worker would compile all that it imports.
+    compileall.compile_dir(ROOT / "scrapy_robots_ttl", quiet=1)
+    sys.dont_write_bytecode = False
 
 
 def pytest_collection_modifyitems(config, items):

@@ -324,7 +324,8 @@ async def test_a_download_before_the_spider_has_opened_is_checked(site, queue):
 
 
 async def test_one_request_object_can_be_under_way_twice(site):
-    site.page = Reply(delay=0.1)
+    # The answers come apart, since Scrapy's scraper cannot hold one request twice.
+    site.routes["/twice"] = in_turn(Reply(delay=0.1), Reply(delay=0.6))
 
     async def work(spider):
         await spider.get(site.url + "/warm")

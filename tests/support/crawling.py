@@ -114,7 +114,10 @@ class Recorder(scrapy.Spider):
 async def crawl(work, setup=ADDON, *, spider=Recorder, attributes=None, **settings):
     """Settings in lower case are short for ours: ``hold=0`` is ROBOTS_TTL_HOLD."""
     named = {k if k.isupper() else f"ROBOTS_TTL_{k.upper()}": v for k, v in settings.items()}
-    crawler = Crawler(spider, {**BASE, **setup, **named})
+    values = {**BASE, **setup, **named}
+    if "ITEM_PIPELINES" not in values:
+        values.setdefault("CONCURRENT_ITEMS", 2)  # Scrapy starts this many tasks for each response
+    crawler = Crawler(spider, values)
     arguments = {"work": work, **(attributes or {})}
     if BASE.get("TWISTED_REACTOR_ENABLED") is False:
         await crawler.crawl_async(**arguments)

@@ -2,8 +2,10 @@
 
 import gc
 import importlib
+import pkgutil
 import warnings
 
+import scrapy.commands
 from scrapy.settings import default_settings
 
 _MODULES = [
@@ -16,9 +18,14 @@ _MODULES = [
     "scrapy.cmdline",
     "scrapy.core.engine",
     "scrapy.core.downloader.handlers.http11",
+    "scrapy.logformatter",
     "scrapy.pipelines.files",
+    "scrapy.pqueues",
+    "scrapy.robotstxt",
+    "scrapy.squeues",
     "twisted.internet.asyncioreactor",
     "yarl",
+    *(f"scrapy.commands.{one.name}" for one in pkgutil.iter_modules(scrapy.commands.__path__)),
 ]
 for kind in ("DOWNLOADER_MIDDLEWARES", "DOWNLOAD_HANDLERS", "EXTENSIONS", "SPIDER_MIDDLEWARES"):
     listed = getattr(default_settings, f"{kind}_BASE")
