@@ -233,6 +233,8 @@ class Admission:
             effective = found
         floor = self.config.for_host(state.host.name).min_delay
         self.pacer.set_delay(state, self.checker.pace(effective), floor)
+        if awaited is not None and self.cache.has_evicted(awaited):
+            self.pacer.rules_evicted(origin)  # so that its next load keeps to the limit on loads
         state.user_agent = user_agent
         state.judgement = self.checker.judge(request.url, effective, is_exempt)
         throttle = state.host.throttle

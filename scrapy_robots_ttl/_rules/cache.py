@@ -77,11 +77,14 @@ class RulesCache:
 
     def can_load_more(self) -> bool:
         limit = self._config.concurrent_fetches
-        if (
-            self._entries.has_overflowed
-        ):  # or the loads would evict each other before they were used
+        if self._entries.has_overflowed:
+            # Or the loads would evict each other before they were used.
             limit = min(limit, len(self._entries) // 2 or 1)
         return len(self._refreshes) < limit
+
+    def has_evicted(self, refresh: Refresh) -> bool:
+        """Whether what it loaded is gone already."""
+        return refresh.entry is not None and self._entries.get(refresh.key) is None
 
     def agent(self, user_agent: str) -> str:
         """The product token whose group applies."""

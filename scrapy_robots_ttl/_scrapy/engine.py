@@ -15,6 +15,7 @@ from scrapy.utils.misc import load_object
 
 from .._settings.values import ConfigError
 from .headers import lines_of
+from .pools import FetchPools
 
 Download = Callable[["Request"], Awaitable["Response"]]
 
@@ -39,7 +40,7 @@ def probe(settings: BaseSettings) -> None:
     """Refuse to start if a method has moved. :meth:`Engine.attach` tries the attributes."""
     for owner, names in (
         (load_object(settings["DOWNLOADER"]), ("fetch", "_enqueue_request", "needs_backout")),
-        (DownloadHandlers, ("download_request_async",)),
+        (DownloadHandlers, ("download_request_async", "_get_handler")),
         (DownloaderAwarePriorityQueue, ("pqfactory",)),
     ):
         for name in names:
@@ -117,6 +118,7 @@ class Engine:
 
         # No hook follows the last middleware, or lies between the download slot and the wire.
         handlers = downloader.handlers
+        self._pools, self._to_wire = FetchPools(self._crawler, handlers), steps.to_wire
         handlers.download_request_async = partial(steps.to_wire, handlers.download_request_async)
         downloader._enqueue_request = partial(steps.to_slot, downloader._enqueue_request)
         scheduler.next_request = noting_next_request
@@ -127,6 +129,8 @@ class Engine:
 
     async def download_past_slots(self, request: Request) -> Response:
         """For robots.txt, which must not queue behind the pages that wait for it."""
+        if (own := self._pools.handler_for(request)) is not None:
+            return await self._to_wire(own.download_request, request)
         response: Response = await self._downloader.handlers.download_request_async(request)
         return response
 

@@ -122,7 +122,12 @@ def test_more_origins_than_open_files_survive_a_stop_and_a_resume(site, project)
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     source = BROAD_SPIDER.format(hard=hard, proxy=site.url)
     (project.path / "proj" / "spiders" / "broad.py").write_text(source)
-    project.configure(JOBDIR="job", ROBOTS_TTL_CONCURRENT_FETCHES=8, CONCURRENT_REQUESTS=8)
+    project.configure(
+        JOBDIR="job",
+        ROBOTS_TTL_CONCURRENT_FETCHES=8,
+        CONCURRENT_REQUESTS=8,
+        DEFAULT_REQUEST_HEADERS={"Connection": "close"},  # or aiohttp keeps a socket for each host
+    )
     first = finish(
         project.start("crawl", "broad", "-a", "seed=1", "-s", "CLOSESPIDER_PAGECOUNT=60")
     )

@@ -99,8 +99,10 @@ async def test_more_hosts_than_the_cache_holds_neither_loop_nor_report_changes(s
     assert len(run.events["surface_drifted"]) == len(many)
 
 
-async def test_in_a_cache_that_overflows_a_hosts_rules_serve_several_pages(sites):
-    many = [sites(f"{RULES}Disallow: /x{n}\n") for n in range(30)]
+@pytest.mark.parametrize("delay", [0, 0.2], ids=["in turn", "all at once"])
+async def test_in_a_cache_that_overflows_a_hosts_rules_serve_several_pages(sites, delay):
+    files = [f"{RULES}Disallow: /x{n}\n" for n in range(30)]
+    many = [sites(in_turn(Reply(file, delay=delay), file)) for file in files]
     urls = [url for one in many for url in one.urls("/", 8)]
     await crawl(lambda spider: spider.get(*urls), cache_bytes=24_000, CONCURRENT_REQUESTS=1)
     assert sum(len(one.pages) for one in many) == len(urls)

@@ -10,6 +10,7 @@ from scrapy.core.downloader import Downloader
 from scrapy.core.downloader.handlers import DownloadHandlers
 from scrapy.pipelines.files import FilesPipeline
 from scrapy.utils.defer import deferred_from_coro
+from twisted.internet.defer import CancelledError
 
 from scrapy_robots_ttl import RobotsDisallowed, RobotsTTLMiddleware
 from tests.support.crawling import (
@@ -106,6 +107,29 @@ async def test_fetches_of_robots_txt_have_a_limit_of_their_own(sites):
     assert min(later - earlier for earlier, later in zip(began, began[2:], strict=False)) >= 0.3
 
 
+async def test_healthy_fetches_do_not_time_out_in_line_for_a_connection(sites):
+    """With no reactor, Scrapy's handler has only CONCURRENT_REQUESTS connections."""
+    many = [sites(Reply(RULES, delay=0.3)) for _ in range(12)]
+    run = await crawl([site.url for site in many], timeout=2, hold=0, CONCURRENT_REQUESTS=1)
+    assert [(len(site.robots_hits), len(site.pages)) for site in many] == [(1, 1)] * 12
+    assert run.errors == []
+
+
+async def test_a_refresh_does_not_wait_for_a_slow_page_s_connection(site):
+    site.routes["/slow"] = Reply(delay=1.5)
+
+    async def work(spider):
+        spider.crawler.engine.crawl(spider.request(site.url + "/slow"))
+        await until(lambda: site.pages)
+        await sleep(0.3)
+        spider.crawler.engine.crawl(spider.request(site.url + "/next"))
+        await until(lambda: len(site.robots_hits) > 1)
+        assert spider.responses == []
+
+    await crawl(work, seconds=0.2, CONCURRENT_REQUESTS_PER_DOMAIN=1)
+    assert site.pages == ["/slow", "/next"]
+
+
 async def test_a_queue_that_cannot_skip_a_host_is_not_drained_into_memory(site):
     site.robots = paced(200)
 
@@ -170,9 +194,12 @@ async def test_no_page_goes_out_as_one_agent_on_another_s_rules(site):
 
     run = await crawl(work, with_middleware(at(950), Bots, 960), USER_AGENT="alpha/1.0")
     assert {hit.headers["User-Agent"] for hit in site.page_hits} == {"alpha/1.0"}
-    assert [(e.decision.url, e.decision.agent) for e in run.errors] == [
-        (site.url + "/meta", "beta")
-    ]
+    # The first of the two goes out as alpha, or is refused by its own header if beta's rules came.
+    refused = {"/meta", "/header"} - set(site.pages)
+    assert "/meta" in refused
+    assert {(e.decision.url, e.decision.agent) for e in run.errors} == {
+        (site.url + path, "beta") for path in refused
+    }
 
 
 @pytest.mark.logs_errors
@@ -228,7 +255,10 @@ async def test_start_requests_that_are_read_lazily_stop_at_a_thousand(site, setu
         async def start(self):
             for url in site.urls("/", 5000):
                 if self.crawler.engine.needs_backout():
-                    await self.crawler.signals.wait_for(scrapy.signals.scheduler_empty)
+                    try:
+                        await self.crawler.signals.wait_for(scrapy.signals.scheduler_empty)
+                    except CancelledError:  # at the close; without asyncio Scrapy would log it
+                        return
                 read.append(url)
                 yield scrapy.Request(url)
 

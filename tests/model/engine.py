@@ -25,7 +25,9 @@ class Downloader:
 
     def __init__(self, total_concurrency, on_the_wire):
         self.total_concurrency = total_concurrency
-        self.handlers = SimpleNamespace(download_request_async=on_the_wire)
+        self.handlers = SimpleNamespace(
+            download_request_async=on_the_wire, _get_handler=lambda scheme: None
+        )
         self.middleware = SimpleNamespace(middlewares=[])
         self.active, self.in_slot, self.slots = set(), [], {}
 

@@ -1,0 +1,41 @@
+"""Connections for robots.txt, apart from those for pages.
+
+Scrapy's aiohttp and httpx handlers allow CONCURRENT_REQUESTS connections in all. Were they
+shared, silent hosts would hold up every page, and a healthy host's fetch would time out in line.
+"""
+
+import copy
+from typing import Any
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.utils.httpobj import urlparse_cached
+from scrapy.utils.misc import build_from_crawler
+
+
+class FetchPools:
+    def __init__(self, crawler: Crawler, handlers: Any) -> None:
+        self._crawler = crawler
+        self._handlers = handlers
+        self._twins: dict[type, Any] = {}
+        crawler.signals.connect(self._close, signals.engine_stopped)
+
+    def handler_for(self, request: Request) -> Any:
+        """A twin of the pages' handler, or None if that one has no limit. Nothing public says."""
+        shared = self._handlers._get_handler(urlparse_cached(request).scheme)
+        if not hasattr(shared, "_pool_size_total"):
+            return None
+        kind = type(shared)
+        if kind not in self._twins:
+            unlimited = copy.copy(self._crawler)
+            settings = unlimited.settings = self._crawler.settings.copy()
+            settings.frozen = False
+            for name in ("CONCURRENT_REQUESTS", "CONCURRENT_REQUESTS_PER_DOMAIN"):
+                settings.set(name, 0, settings.maxpriority())
+            self._twins[kind] = build_from_crawler(kind, unlimited)
+        request.headers["Connection"] = "close"  # no page could use it again
+        return self._twins[kind]
+
+    async def _close(self) -> None:
+        for twin in self._twins.values():
+            await twin.close()
