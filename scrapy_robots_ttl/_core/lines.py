@@ -30,6 +30,8 @@ _DIRECTIVE = re.compile(
 _NAMES_AN_AGENT = re.compile(r"^[^\S\n]*" + _SPELLINGS["user_agent"], re.IGNORECASE | re.MULTILINE)
 _BREAK = re.compile(r"</?br\s{0,9}/?>(?:[^\S\n]{0,9}\n)?", re.IGNORECASE)
 _AGENT = re.compile(_SPELLINGS["user_agent"], re.IGNORECASE)
+#: As a directive's name may end in markup, and unlike a script's "navigator.userAgent)".
+_AGENT_IN_MARKUP = re.compile(_SPELLINGS["user_agent"] + r"(?=[\s:<&])", re.IGNORECASE)
 _BLOCK = re.compile(r"<(?:html|body|pre|p|div)\b", re.IGNORECASE)
 #: What a parser would read as markup and is none: "&currency=" as an entity, "a<b" as a tag.
 _NO_MARKUP = re.compile(r"&(?!#?\w{1,9};)|<(?=[A-Za-z][^<>]{0,999}(?:<|\Z))")
@@ -67,10 +69,12 @@ def _as_shown(body: bytes) -> str:
     """The text, also of a file that a browser has wrapped or that a site serves as a page."""
     # What a broken or doubled byte-order mark leaves must not hide the first line.
     text = decoded(body).lstrip("\ufffd\ufeff")
-    if "<" not in text or not (agent := _AGENT.search(text)):
+    if "<" not in text or not (agent := _AGENT_IN_MARKUP.search(text)):
         return text
     if text.lstrip().startswith("<") and _BLOCK.search(text, 0, agent.start()):
         text = _rules_on_page(text) or text
+    if not _BREAK.search(text):
+        return text
     has_breaks = any(_BREAK.search(line[0]) for line in _DIRECTIVE.finditer(text))
     if has_breaks or any(_AGENT.match(text, found.end()) for found in _BREAK.finditer(text)):
         text = _BREAK.sub("\n", text).replace("&amp;", "&")

@@ -55,6 +55,8 @@ class Paths:
             self._checks += 1
             if self._checks <= _BUSY or len(self._patterns) > _MANY:
                 few = self._candidates(url)
+                if not few:
+                    return True
                 if len(few) <= _FEW:
                     return _parse(self._patterns[index] for index in few).can_fetch(url, "*")
             self._whole = _parse(self._patterns)

@@ -55,7 +55,7 @@ class Runtime:
         self.interrupt = Event()
         #: Tells this run from any other.
         self.name = secrets.token_hex(8)
-        self._timers: set[Any] = set()
+        self._timers: dict[object, Any] = {}
         self._tasks: set[Deferred[Any]] = set()
         self._is_closed = False
 
@@ -63,18 +63,17 @@ class Runtime:
         """A timer that does not outlive the crawl."""
         if self._is_closed:
             return lambda: None
+        key = object()  # were fire() to hold its own timer, each would be a reference cycle
 
         def fire() -> None:
-            self._timers.discard(timer)
+            del self._timers[key]
             callback()
 
         def cancel() -> None:
-            if timer in self._timers:
-                self._timers.remove(timer)
-                timer.cancel()
+            if key in self._timers:
+                self._timers.pop(key).cancel()
 
-        timer = self._call_later(max(seconds, 0), fire)
-        self._timers.add(timer)
+        self._timers[key] = self._call_later(max(seconds, 0), fire)
         return cancel
 
     async def wait(self, wait: Wait) -> None:
@@ -122,7 +121,7 @@ class Runtime:
             await self.wait(Wait(None, 0))  # so that the waiters just woken can leave
         self._is_closed = True
         while self._timers:
-            self._timers.pop().cancel()
+            self._timers.popitem()[1].cancel()
 
 
 class _Waiter:
