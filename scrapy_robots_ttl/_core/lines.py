@@ -30,7 +30,8 @@ _DIRECTIVE = re.compile(
 _NAMES_AN_AGENT = re.compile(r"^[^\S\n]*" + _SPELLINGS["user_agent"], re.IGNORECASE | re.MULTILINE)
 _BREAK = re.compile(r"</?br\s{0,9}/?>(?:[^\S\n]{0,9}\n)?", re.IGNORECASE)
 _AGENT = re.compile(_SPELLINGS["user_agent"], re.IGNORECASE)
-#: As a directive's name may end in markup, and unlike a script's "navigator.userAgent)".
+#: The name as a directive, which a tag or an entity may follow. Many pages have a script that
+#: reads "navigator.userAgent", and that alone is no reason to parse them.
 _AGENT_IN_MARKUP = re.compile(_SPELLINGS["user_agent"] + r"(?=[\s:<&])", re.IGNORECASE)
 _BLOCK = re.compile(r"<(?:html|body|pre|p|div)\b", re.IGNORECASE)
 #: What a parser would read as markup and is none: "&currency=" as an entity, "a<b" as a tag.

@@ -230,6 +230,7 @@ def test_parsing_only_the_candidates_changes_no_verdict(rules, start, end):
         "# robots.txt<br />User-agent: *<br />Disallow: /a?b&c<br />",
         "<!-- cached -->\nUser-agent: *\n# for a<b\nDisallow: /a?b&c\n",
         "<pre>User-agent: *\n# for a<b\nDisallow: /a?b&c\n</pre>",
+        "<script>f(navigator.userAgent)</script><pre>User-agent: *\nDisallow: /a?b&amp;c</pre>",
         "<b>Warning</b>: headers already sent\nUser-agent: *\nDisallow: /a?b&c\n",
         "# a <br> in a comment\nUser-agent: *\nDisallow: /a?b&c\nDisallow: /<script>\n",
     ],
