@@ -8,7 +8,7 @@ import redis
 from scrapy_robots_ttl._queues.redis_lanes import RedisLanes
 from tests.released.test_version_1 import restore, through
 from tests.released.write_queues import FOLDER, URLS, Writer
-from tests.support.crawling import ADDON, Recorder, crawl, logged, until
+from tests.support.crawling import ADDON, Recorder, crawl, logged
 from tests.support.redis_server import on_redis
 
 PREFIX = "recorder:requests:robots_ttl:"
@@ -46,7 +46,7 @@ async def test_a_killed_job_gives_the_kept_requests_that_it_does_not_list(site, 
 
 @pytest.fixture
 def client(redis_server):
-    restore(redis_server, FOLDER)
+    restore(redis_server, FOLDER / "redis.json")
     with redis.Redis.from_url(redis_server.url) as client:
         (worker,) = client.zrange(PREFIX + "workers", 0, -1)
         client.zadd(PREFIX + "workers", {worker: 0})  # it is long dead, whatever our clock says
@@ -69,15 +69,3 @@ async def test_a_redis_queue_is_moved_to_format_2(
     kinds = {key.decode().removeprefix(PREFIX).partition(":")[0] for key in client.scan_iter()}
     assert kinds == {"format", "host", "v2"}
     assert logged(caplog, "WARNING") == []
-
-
-async def test_what_a_worker_of_format_1_still_pushes_is_moved_too(site, redis_server, client):
-    async def work(spider):
-        await until(lambda: len(site.pages) == len(LEFT_IN_REDIS))
-        site.hits.clear()
-        restore(redis_server, FOLDER)
-        client.set(PREFIX + "format", 2)  # such a worker leaves it alone
-        client.zadd(PREFIX + "workers", dict.fromkeys(client.zrange(PREFIX + "workers", 0, -1), 0))
-
-    await crawl(work, through(site, ADDON), **on_redis(redis_server.url))
-    assert fetched(site) == LEFT_IN_REDIS

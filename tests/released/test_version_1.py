@@ -22,9 +22,9 @@ def files(tmp_path):
     return shutil.copytree(FOLDER, tmp_path / "files")
 
 
-def restore(server, folder=FOLDER):
+def restore(server, file=FOLDER / "redis.json"):
     with redis.Redis.from_url(server.url) as client:
-        for name, *arguments in json.loads((folder / "redis.json").read_text()):
+        for name, *arguments in json.loads(file.read_text()):
             client.execute_command(name, *map(base64.b64decode, arguments))
 
 

@@ -61,11 +61,16 @@ def dump(url, without=b":lease:"):
             pairs = client.zrange(key, 0, -1, withscores=True)
             return [part for member, score in pairs for part in (b"%r" % score, member)]
 
+        def entries(key):
+            ((_, fields),) = client.xrange(key)
+            return [b"*", *sum(fields.items(), ())]
+
         read = {
             b"string": lambda key: ["SET", key, client.get(key)],
             b"hash": lambda key: ["HSET", key, *sum(client.hgetall(key).items(), ())],
             b"set": lambda key: ["SADD", key, *client.smembers(key)],
             b"zset": lambda key: ["ZADD", key, *scored(key)],
+            b"stream": lambda key: ["XADD", key, *entries(key)],
         }
         keys = sorted(key for key in client.scan_iter() if without not in key)
         commands = [read[client.type(key)](key) for key in keys]
