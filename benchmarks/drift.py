@@ -13,9 +13,9 @@ from pathlib import Path
 from scrapy.robotstxt import ProtegoRobotParser
 
 from scrapy_robots_ttl import Surface
-from scrapy_robots_ttl._core.robotstxt.groups import Group
-from scrapy_robots_ttl._core.surfaces.drift import examine
-from scrapy_robots_ttl._core.surfaces.registry import Registry
+from scrapy_robots_ttl._robotstxt.groups import Group
+from scrapy_robots_ttl._surfaces.drift import examine
+from scrapy_robots_ttl._surfaces.registry import Registry
 from tests.support.hostile import HOSTILE
 from tests.support.learning import learned_under, real_runs, second_run
 from tests.support.site import RULES, Site

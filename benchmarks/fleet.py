@@ -13,9 +13,9 @@ import redis
 import scrapy
 from scrapy_redis.queue import PriorityQueue
 
-from scrapy_robots_ttl._core.origin import host_of, origin_of
-from scrapy_robots_ttl._queues.redis_lanes import RedisLanes
-from scrapy_robots_ttl._queues.redis_members import ID_LENGTH, new_id
+from scrapy_robots_ttl._fleet.redis_lanes import RedisLanes
+from scrapy_robots_ttl._fleet.redis_members import ID_LENGTH, new_id
+from scrapy_robots_ttl._origin import host_of, origin_of
 from tests.support.project import wait_for
 from tests.support.redis_server import on_redis
 from tests.support.site import Site, paced, status

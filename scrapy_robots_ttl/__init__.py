@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING
 from . import signals
 
 if TYPE_CHECKING:
-    from ._components.addon import Addon
+    from ._addon import Addon
     from ._components.api import check, sitemaps, waiting
     from ._components.extension import RobotsTTLExtension
-    from ._components.middleware import RobotsTTLMiddleware
     from ._components.nofollow import NofollowMiddleware
     from ._components.queues import HostPriorityQueue
-    from ._components.redis_queue import RedisHostQueue
     from ._components.usage import UsageMiddleware
-    from ._core.decision import Decision
-    from ._core.robotstxt.change import RulesChange
-    from ._core.robotstxt.groups import RobotsTxt, Rule
-    from ._core.surfaces.drift import Drift
-    from ._core.surfaces.registry import Surface
     from ._crawl.decisions import decision_of
+    from ._fleet.component import RedisHostQueue
+    from ._gate.decision import Decision
+    from ._middleware import RobotsTTLMiddleware
+    from ._robotstxt.change import RulesChange
+    from ._robotstxt.groups import RobotsTxt, Rule
+    from ._surfaces.drift import Drift
+    from ._surfaces.registry import Surface
     from .exceptions import RobotsDisallowed, RobotsUnavailable
 
 __all__ = [
@@ -48,25 +48,31 @@ __all__ = [
 # Every `scrapy` command in the environment imports this package through the
 # entry point of `scrapy robots`, so the names load on first use.
 _HOMES = {
-    "Addon": "._components.addon",
-    "Decision": "._core.decision",
-    "Drift": "._core.surfaces.drift",
+    "Addon": "._addon",
+    "Decision": "._gate.decision",
+    "Drift": "._surfaces.drift",
     "HostPriorityQueue": "._components.queues",
     "NofollowMiddleware": "._components.nofollow",
-    "RedisHostQueue": "._components.redis_queue",
+    "RedisHostQueue": "._fleet.component",
     "RobotsDisallowed": ".exceptions",
     "RobotsTTLExtension": "._components.extension",
-    "RobotsTTLMiddleware": "._components.middleware",
-    "RobotsTxt": "._core.robotstxt.groups",
+    "RobotsTTLMiddleware": "._middleware",
+    "RobotsTxt": "._robotstxt.groups",
     "RobotsUnavailable": ".exceptions",
-    "Rule": "._core.robotstxt.groups",
-    "RulesChange": "._core.robotstxt.change",
-    "Surface": "._core.surfaces.registry",
+    "Rule": "._robotstxt.groups",
+    "RulesChange": "._robotstxt.change",
+    "Surface": "._surfaces.registry",
     "UsageMiddleware": "._components.usage",
     "check": "._components.api",
     "decision_of": "._crawl.decisions",
     "sitemaps": "._components.api",
     "waiting": "._components.api",
+    # Parts of public objects. Pickles name them, like the classes above, by this package.
+    "CheckResult": "._robotstxt.groups",
+    "Kind": "._surfaces.drift",
+    "Reason": "._gate.decision",
+    "WaitReason": "._pace.waiting",
+    "Waiting": "._pace.waiting",
 }
 
 if not TYPE_CHECKING:

@@ -9,7 +9,7 @@ from scrapy.exceptions import IgnoreRequest
 if TYPE_CHECKING:
     from scrapy.http import Response
 
-    from ._core.decision import Decision
+    from ._gate.decision import Decision
 
 __all__ = ["RobotsDisallowed", "RobotsUnavailable"]
 

@@ -8,12 +8,13 @@ from scrapy import Spider
 from scrapy.settings import Settings
 from scrapy.utils.project import get_project_settings
 
-from ._core.robotstxt.agent import product_token
-from ._core.robotstxt.groups import Group
-from ._core.robotstxt.lines import is_text
-from ._core.surfaces.drift import examine, next_step, overlaps_of, what_happened
-from ._core.surfaces.registry import Registry, Surface, template_of
-from ._settings.config import default_user_agent, read_stance, read_surfaces
+from ._robotstxt.agent import product_token
+from ._robotstxt.groups import Group
+from ._robotstxt.lines import is_text
+from ._settings.config import default_user_agent, read_stance
+from ._surfaces.declared import read_surfaces
+from ._surfaces.drift import examine, next_step, overlaps_of, what_happened
+from ._surfaces.registry import Registry, Surface, template_of
 
 __all__ = ["assert_surfaces_agree"]
 

@@ -8,14 +8,14 @@ import pytest
 
 import scrapy_robots_ttl
 from scrapy_robots_ttl._cli.exits import Exit
-from scrapy_robots_ttl._core.decision import Decision, Reason
-from scrapy_robots_ttl._core.surfaces.drift import Kind
 from scrapy_robots_ttl._crawl.closing import AUDIT_FAILED, KEPT, UNJUDGED
-from scrapy_robots_ttl._queues.equality import DUPLICATES_STAT
-from scrapy_robots_ttl._queues.job_lanes import JOB_FAILED
+from scrapy_robots_ttl._gate.decision import Decision, Reason
+from scrapy_robots_ttl._jobs.equality import DUPLICATES_STAT
+from scrapy_robots_ttl._jobs.job_lanes import JOB_FAILED
 from scrapy_robots_ttl._reporting.requests import _STAT_OF
 from scrapy_robots_ttl._settings.config import PREFIX, SETTINGS
-from scrapy_robots_ttl._settings.values import CloseOn
+from scrapy_robots_ttl._settings.words import CloseOn
+from scrapy_robots_ttl._surfaces.drift import Kind
 from tests.support.crawling import SIGNALS
 from tests.support.project import ROOT
 

@@ -9,13 +9,13 @@ from scrapy import Spider
 from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
 
-from .._core.answers.policy import is_in_date
-from .._core.answers.record import Record, unpack
-from .._core.origin import host_of, is_http, origin_of
-from .._core.robotstxt.agent import product_token
-from .._core.robotstxt.groups import Group
-from .._core.text import duration, timestamp
+from .._origin import host_of, is_http, origin_of
+from .._robotstxt.agent import product_token
+from .._robotstxt.groups import Group
+from .._rules.policy import is_in_date
+from .._rules.record import Record, unpack
 from .._settings.config import Config
+from .._text import duration, timestamp
 from ..stores import Store
 from ..stores._memory import MemoryStore
 from ..stores._open import address, open_store, sqlite_file

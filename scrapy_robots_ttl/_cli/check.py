@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from scrapy.exceptions import UsageError
 
-from .._core.decision import Decision, Reason
-from .._core.effective import EffectiveRules
-from .._core.origin import origin_of
-from .._core.verdict import Verdict, VerdictPolicy, judge
+from .._gate.decision import Decision, Reason
+from .._gate.verdict import Verdict, VerdictPolicy, judge
+from .._origin import origin_of
+from .._rules.effective import EffectiveRules
 from . import lists, output, targets
 from .exits import Exit
 from .inquiry import Call, Question, Subject

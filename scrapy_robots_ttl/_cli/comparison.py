@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from .._core.decision import rule_fields
-from .._core.reasons import rule_words
-from .._core.robotstxt.groups import Group, Rule
-from .._core.surfaces.drift import (
+from .._gate.decision import rule_fields
+from .._gate.reasons import rule_words
+from .._robotstxt.groups import Group, Rule
+from .._surfaces.drift import (
     Drift,
     Kind,
     Overlaps,
@@ -18,7 +18,7 @@ from .._core.surfaces.drift import (
     overlaps_of,
     what_happened,
 )
-from .._core.surfaces.registry import Registry, Surface, example_url
+from .._surfaces.registry import Registry, Surface, example_url
 from . import output
 from .targets import NOWHERE
 

@@ -5,9 +5,9 @@ from contextlib import closing
 
 from scrapy.exceptions import UsageError
 
-from .._core.effective import EffectiveRules
-from .._core.text import shown
+from .._rules.effective import EffectiveRules
 from .._settings.components import has_middleware
+from .._text import shown
 from . import comparison, lists, output, targets
 from .drift_report import Report, Result
 from .exits import Exit

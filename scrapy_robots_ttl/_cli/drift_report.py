@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from .._core.decision import rule_fields
-from .._core.reasons import rule_words
-from .._core.robotstxt.change import RulesChange
+from .._gate.decision import rule_fields
+from .._gate.reasons import rule_words
+from .._robotstxt.change import RulesChange
 from . import comparison, output
 from .comparison import Compared
 from .replay import Refusals

@@ -14,12 +14,12 @@ from scrapy.settings import Settings, default_settings
 from scrapy.utils.conf import arglist_to_dict
 
 from .. import signals
-from .._components.addon import Addon
-from .._components.middleware import crawl_of
-from .._core.effective import EffectiveRules
-from .._core.robotstxt.change import RulesChange
+from .._addon import Addon
 from .._crawl.build import Crawl
-from .._scrapy.runtime import Wait
+from .._middleware import crawl_of
+from .._robotstxt.change import RulesChange
+from .._rules.effective import EffectiveRules
+from .._runtime import Wait
 from .._settings.config import Config, read_config, start_origins, unused_settings
 from .._settings.mode import MODES, Mode
 from .._settings.values import ConfigError

@@ -9,13 +9,13 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
 
 from .._components import guard
-from .._core.text import shown
 from .._crawl.closing import AUDIT_FAILED, KEPT, UNJUDGED
-from .._queues.job_lanes import JOB_FAILED
+from .._gate.commands import on_first_crawler
+from .._jobs.job_lanes import JOB_FAILED
 from .._rules.hops import FETCH_KEY
-from .._scrapy.commands import on_first_crawler
 from .._settings import components
 from .._settings.mode import MODES, Mode
+from .._text import shown
 from .exits import Exit
 
 _EXIT_FOR_REASON = {

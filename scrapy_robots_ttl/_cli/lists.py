@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from scrapy.exceptions import UsageError
 
-from .._core.decision import WITHOUT_CONSENT
-from .._core.origin import origin_of
-from .._reporting.audit import UNCHECKED
+from .._audit import entries
+from .._audit.log import UNCHECKED
+from .._gate.decision import WITHOUT_CONSENT
+from .._origin import origin_of
 from . import feeds, files, output, targets
 from .feeds import Item, Unreadable
-from .logs import entries
 from .targets import Typed
 
 DEFAULT_FIELD = "url"

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from scrapy.crawler import CrawlerProcessBase
 from scrapy.exceptions import UsageError
 
+from .._audit import verify
+from .._audit.report import command as report
 from .._settings.values import ConfigError
-from . import cache, check, drift, show, surfaces, verify
+from . import cache, check, drift, show, surfaces
 from .exits import Exit
 from .inquiry import Call
-from .report import command as report
 
 
 class _Subcommand(NamedTuple):

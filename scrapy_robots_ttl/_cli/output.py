@@ -11,7 +11,7 @@ from rich.progress import MofNCompleteColumn, Progress, ProgressColumn, TaskProg
 from rich.table import Table
 from rich.text import Text
 
-from .._core.text import escaped, shown
+from .._text import escaped, shown
 
 FORMAT = 1
 #: On a terminal, a cell that is one of these words is coloured.

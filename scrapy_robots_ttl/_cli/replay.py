@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from .._core.decision import BY_RULE, Decision, Reason, rule_fields
-from .._core.effective import EffectiveRules
-from .._core.origin import origin_of
-from .._core.robotstxt.groups import Rule
-from .._core.verdict import Verdict, VerdictPolicy, judge
+from .._gate.decision import BY_RULE, Decision, Reason, rule_fields
+from .._gate.verdict import Verdict, VerdictPolicy, judge
+from .._origin import origin_of
+from .._robotstxt.groups import Rule
+from .._rules.effective import EffectiveRules
 from . import output
 from .lists import Listed
 from .targets import NOWHERE

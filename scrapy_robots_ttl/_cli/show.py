@@ -3,14 +3,14 @@
 from scrapy.exceptions import UsageError
 
 from .._components.api import sitemaps_in
-from .._core.answers.policy import RulesState
-from .._core.decision import rule_fields
-from .._core.effective import EffectiveRules, ParsedFile
-from .._core.reasons import rule_words, trouble_words
-from .._core.robotstxt.groups import Group, as_rule
-from .._core.robotstxt.lines import Line
-from .._core.text import timestamp
+from .._gate.decision import rule_fields
+from .._gate.reasons import rule_words, trouble_words
+from .._robotstxt.groups import Group, as_rule
+from .._robotstxt.lines import Line
+from .._rules.effective import EffectiveRules, ParsedFile
+from .._rules.policy import RulesState
 from .._settings.config import Config
+from .._text import timestamp
 from . import comparison, output, targets
 from .comparison import Compared
 from .exits import Exit

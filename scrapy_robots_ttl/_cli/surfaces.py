@@ -9,15 +9,15 @@ from typing import IO
 
 from scrapy.exceptions import UsageError
 
-from .._core.decision import BY_RULE
-from .._core.effective import EffectiveRules
-from .._core.origin import origin_of
-from .._core.reasons import trouble_words
-from .._core.surfaces.fitting import Sample, fitted
-from .._core.surfaces.learn import Learner
-from .._core.surfaces.proposals import Proposal
-from .._core.surfaces.registry import Registry, Surface
-from .._core.verdict import judge
+from .._gate.decision import BY_RULE
+from .._gate.reasons import trouble_words
+from .._gate.verdict import judge
+from .._origin import origin_of
+from .._rules.effective import EffectiveRules
+from .._surfaces.fitting import Sample, fitted
+from .._surfaces.learn import Learner
+from .._surfaces.proposals import Proposal
+from .._surfaces.registry import Registry, Surface
 from . import lists, output, targets
 from .exits import Exit
 from .inquiry import Call, Question, Subject

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from scrapy import Request
 from scrapy.exceptions import UsageError
 
-from .._core.origin import origin_of
-from .._core.text import shown
+from .._origin import origin_of
+from .._text import shown
 from . import files
 from .output import note
 

@@ -6,13 +6,13 @@ from urllib.parse import urljoin
 from scrapy import Request
 from scrapy.crawler import Crawler
 
-from .._core.decision import Decision, Reason
-from .._core.effective import EffectiveRules
-from .._core.origin import is_http, origin_of
-from .._core.pace.waiting import Waiting
-from .._core.text import shown
 from .._crawl.fate import refusal
-from .middleware import crawl_of
+from .._gate.decision import Decision, Reason
+from .._middleware import crawl_of
+from .._origin import is_http, origin_of
+from .._pace.waiting import Waiting
+from .._rules.effective import EffectiveRules
+from .._text import shown
 
 
 async def check(crawler: Crawler, url: str) -> Decision:

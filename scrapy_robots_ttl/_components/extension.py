@@ -6,9 +6,9 @@ from scrapy import Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 
-from .._scrapy.errors import one_line_errors
+from .._gate.errors import one_line_errors
+from .._middleware import crawl_of
 from .._settings import components
-from .middleware import crawl_of
 
 
 class RobotsTTLExtension:

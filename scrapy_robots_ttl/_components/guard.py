@@ -4,8 +4,8 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 from scrapy.settings import BaseSettings
 
-from .._scrapy.errors import one_line_errors
-from .._scrapy.runtime import logger
+from .._gate.errors import one_line_errors
+from .._runtime import logger
 from .._settings.config import read_setting, unused_settings
 from .._settings.values import ConfigError
 

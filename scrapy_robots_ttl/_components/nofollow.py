@@ -12,10 +12,10 @@ from scrapy.http import Response
 from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
 
 from .._crawl.spider_output import SpiderOutput
-from .._scrapy.errors import one_line_errors
+from .._gate.errors import one_line_errors
+from .._middleware import crawl_of
 from .._settings import components
 from .._settings.config import setting_that_needs_nofollow_middleware
-from .middleware import crawl_of
 
 
 class NofollowMiddleware(BaseSpiderMiddleware):

@@ -6,14 +6,14 @@ from typing import Any
 from scrapy.crawler import Crawler
 from scrapy.pqueues import DownloaderAwarePriorityQueue
 
-from .._queues import jobdir
-from .._queues.job_lanes import open_lanes
-from .._queues.local import LocalQueue
-from .._scrapy.errors import one_line_errors
-from .._scrapy.job import load_spider_state
-from .._scrapy.queues import ScrapyLanes
+from .._gate.errors import one_line_errors
+from .._jobs import jobdir
+from .._jobs.job_lanes import open_lanes
+from .._jobs.scrapy_hooks import load_spider_state
+from .._jobs.scrapy_lanes import ScrapyLanes
+from .._middleware import attach_for_queue
+from .._pace.queue import LocalQueue
 from .._settings.components import is_turned_off
-from .middleware import attach_for_queue
 
 
 class HostPriorityQueue(LocalQueue):

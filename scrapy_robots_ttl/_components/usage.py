@@ -11,10 +11,10 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 
 from .._crawl.usage import UsageCheck
-from .._scrapy.errors import one_line_errors
+from .._gate.errors import one_line_errors
+from .._middleware import crawl_of
 from .._settings import components
 from .._settings.config import read_setting
-from .middleware import crawl_of
 
 
 class UsageMiddleware:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from .._core.pace.backoff import PauseAsked
-from .._reporting.audit import AuditLog
+from .._audit.log import AuditLog
+from .._pace.backoff import PauseAsked
 from .._reporting.fates import Fate, FateRecord
 from .._reporting.requests import RequestReport
 from .._reporting.setup import SetupReport

@@ -7,9 +7,9 @@ from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response, TextResponse
 
-from .._core.decision import Reason
-from .._core.origin import is_robots_txt
-from .._core.verdict import Verdict
+from .._gate.decision import Reason
+from .._gate.verdict import Verdict
+from .._origin import is_robots_txt
 from .._reporting.setup import SetupReport
 from .closing import Closer
 from .fate import FateStep

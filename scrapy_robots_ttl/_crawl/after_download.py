@@ -9,11 +9,11 @@ from scrapy.http import Response
 from twisted.internet.defer import CancelledError
 from twisted.python.failure import Failure
 
-from .._pacing.pacer import Pacer
+from .._gate.engine import Engine
+from .._pace.pacer import Pacer
 from .._reporting.fates import Fate
 from .._reporting.setup import SetupReport
-from .._scrapy.engine import Engine
-from .._scrapy.runtime import Runtime
+from .._runtime import Runtime
 from ..exceptions import RobotsDisallowed
 from .decisions import ResponseDecisions
 from .fate import FateStep

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from scrapy import Request
 
-from .._core.origin import origin_of
-from .._core.verdict import Verdict
+from .._gate.verdict import Verdict
+from .._origin import origin_of
 from .._settings.config import Config
 from .fate import refusal
 from .rules import RulesStep

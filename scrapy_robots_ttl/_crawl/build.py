@@ -8,20 +8,22 @@ from typing import Any
 from scrapy.crawler import Crawler
 from scrapy.settings import BaseSettings
 
-from .._pacing.pacer import Pacer
-from .._pacing.pauses import Pauses
-from .._queues import jobdir
-from .._queues.link import QueueLink
-from .._reporting.alarms import Alarms
-from .._reporting.audit import AuditLog
-from .._reporting.channels import Channels
+from .._alarms.alarms import Alarms
+from .._alarms.sites import SiteTable
+from .._audit.log import AuditLog
+from .._channels import Channels
+from .._gate.commands import is_interactive
+from .._gate.engine import Engine
+from .._jobs import jobdir
+from .._limit import ConcurrencyLimit
+from .._pace.link import QueueLink
+from .._pace.pacer import Pacer
+from .._pace.pauses import Pauses
+from .._purposes.usage_files import UsageFiles
+from .._purposes.usage_report import UsageFileReport
 from .._reporting.replies import ReplyReport
 from .._reporting.requests import RequestReport
-from .._reporting.rules import RulesReport
 from .._reporting.setup import SetupReport
-from .._reporting.sites import SiteTable
-from .._reporting.surfaces import SurfaceReport
-from .._reporting.usage_files import UsageFileReport
 from .._rules.baselines import Baselines
 from .._rules.cache import RulesCache
 from .._rules.context import UserAgents
@@ -31,11 +33,8 @@ from .._rules.hops import HopDownloader
 from .._rules.loader import Loader
 from .._rules.parser import Parser, UnparsedBodies
 from .._rules.refresher import Refresher
-from .._rules.usage_files import UsageFiles
-from .._scrapy.commands import is_interactive
-from .._scrapy.engine import Engine
-from .._scrapy.limit import ConcurrencyLimit
-from .._scrapy.runtime import Runtime, logger
+from .._rules.report import RulesReport
+from .._runtime import Runtime, logger
 from .._settings import components
 from .._settings.config import (
     Config,
@@ -46,7 +45,8 @@ from .._settings.config import (
     setting_that_needs_nofollow_middleware,
 )
 from .._settings.mode import MODES, Mode
-from .._settings.values import CloseOn
+from .._settings.words import CloseOn
+from .._surfaces.report import SurfaceReport
 from ..stores._client import SharedStoreClient, StoreClient
 from ..stores._memory import MemoryStore
 from ..stores._open import address, open_store

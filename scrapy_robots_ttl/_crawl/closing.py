@@ -5,9 +5,9 @@ from enum import IntEnum, auto
 
 from scrapy.crawler import Crawler
 
-from .._scrapy.runtime import Runtime
+from .._runtime import Runtime
 from .._settings.config import Config
-from .._settings.values import CloseOn, CloseScope
+from .._settings.words import CloseOn, CloseScope
 
 #: The finish reason when the audit log cannot be written.
 AUDIT_FAILED = "robots_audit_failed"

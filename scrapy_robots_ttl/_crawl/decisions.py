@@ -8,10 +8,10 @@ from weakref import WeakKeyDictionary, WeakSet
 from scrapy import Request
 from scrapy.http import Response
 
-from .._core.decision import Decision, Reason
-from .._core.origin import without_credentials
-from .._core.robotstxt.groups import Rule
-from .._core.verdict import Verdict
+from .._gate.decision import Decision, Reason
+from .._gate.verdict import Verdict
+from .._origin import without_credentials
+from .._robotstxt.groups import Rule
 from .._settings.config import Config
 from .state import RequestState
 

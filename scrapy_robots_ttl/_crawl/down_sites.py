@@ -13,16 +13,16 @@ from cachetools import LRUCache
 from scrapy import Request
 from twisted.internet.defer import Deferred
 
-from .._core.answers.outcome import Failed
-from .._core.answers.policy import RulesState, next_back_off
-from .._core.answers.record import RobotsFile
-from .._core.answers.web_pages import has_rules, web_page_failure
-from .._core.decision import Reason
-from .._core.effective import EffectiveRules
-from .._reporting.rules import RulesReport
+from .._gate.decision import Reason
 from .._rules.context import FetchContext, UserAgents
+from .._rules.effective import EffectiveRules
 from .._rules.fetch import RobotsSource
-from .._scrapy.runtime import Event, Runtime, Wait
+from .._rules.outcome import Failed
+from .._rules.policy import RulesState, next_back_off
+from .._rules.record import RobotsFile
+from .._rules.report import RulesReport
+from .._rules.web_pages import has_rules, web_page_failure
+from .._runtime import Event, Runtime, Wait
 from .closing import Closer
 from .state import RequestState
 

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 
-from .._core.decision import BY_RULE, Decision
-from .._core.robotstxt.change import compare
-from .._core.robotstxt.groups import Group
-from .._core.surfaces.drift import Drift, DriftTracker, examine, turned
-from .._core.surfaces.registry import Registry
-from .._reporting.rules import RulesReport
-from .._reporting.surfaces import SurfaceReport
-from .._settings.values import CloseOn
+from .._gate.decision import BY_RULE, Decision
+from .._robotstxt.change import compare
+from .._robotstxt.groups import Group
+from .._rules.report import RulesReport
+from .._settings.words import CloseOn
+from .._surfaces.drift import Drift, DriftTracker, examine, turned
+from .._surfaces.registry import Registry
+from .._surfaces.report import SurfaceReport
 from .closing import Closer
 from .losses import Losses
 

@@ -6,14 +6,14 @@ from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
-from .._core.decision import UNAVAILABLE, WITHOUT_CONSENT, Decision
-from .._core.reasons import sentence
-from .._core.text import shown
-from .._core.verdict import Verdict
-from .._queues.link import QueueLink
+from .._gate.decision import UNAVAILABLE, WITHOUT_CONSENT, Decision
+from .._gate.reasons import sentence
+from .._gate.verdict import Verdict
+from .._pace.link import QueueLink
 from .._reporting.fates import Fate, FateRecord
 from .._settings.config import Config
-from .._settings.values import CloseOn
+from .._settings.words import CloseOn
+from .._text import shown
 from ..exceptions import RobotsDisallowed, RobotsUnavailable
 from .account import Account
 from .closing import Closer

@@ -2,9 +2,9 @@
 
 from scrapy import Request
 
-from .._scrapy.runtime import Event
+from .._runtime import Event
 from .._settings.config import Config
-from .._settings.values import CloseOn, CloseScope
+from .._settings.words import CloseOn, CloseScope
 
 
 class FirstCheck:

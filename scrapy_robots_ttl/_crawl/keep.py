@@ -7,17 +7,18 @@ from enum import Enum, auto
 from scrapy import Request
 from twisted.internet.defer import Deferred
 
-from .._core.answers.policy import RulesState
-from .._core.decision import Reason
-from .._core.effective import EffectiveRules
-from .._core.keep import Keep, keep_words
-from .._core.robotstxt.change import meaning_of
-from .._core.verdict import Verdict
-from .._pacing.pauses import Pauses
-from .._queues.link import QueueLink
-from .._scrapy.engine import Engine
-from .._scrapy.runtime import Runtime, Wait
+from .._gate.decision import Reason
+from .._gate.engine import Engine
+from .._gate.verdict import Verdict
+from .._jobs.keep_words import keep_words
+from .._pace.link import QueueLink
+from .._pace.pauses import Pauses
+from .._robotstxt.change import meaning_of
+from .._rules.effective import EffectiveRules
+from .._rules.policy import RulesState
+from .._runtime import Runtime, Wait
 from .._settings.config import Config
+from .._settings.words import Keep
 from .closing import Closer
 from .down_sites import DownSites
 from .rules import RulesStep

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from scrapy.exceptions import CloseSpider, DontCloseSpider
 
-from .._pacing.pacer import Pacer
-from .._queues.link import QueueLink
-from .._reporting.alarms import Alarms
-from .._reporting.channels import Channels
+from .._alarms.alarms import Alarms
+from .._channels import Channels
+from .._gate.engine import Engine, incompatible
+from .._pace.link import QueueLink
+from .._pace.pacer import Pacer
 from .._reporting.setup import SetupReport
 from .._rules.refresher import Refresher
-from .._scrapy.engine import Engine, incompatible
-from .._scrapy.runtime import Runtime
+from .._runtime import Runtime
 from ..stores._client import StoreClient
 from .closing import KEPT, UNJUDGED, Closer
 from .down_sites import DownSites

@@ -4,19 +4,18 @@ from cachetools import LRUCache
 from scrapy import Request
 from scrapy.http import HtmlResponse, Response
 
-from .._core.decision import Reason
-from .._core.keep import Keep
-from .._core.loss import Loss, is_ban_by_name, loss_by_refusal
-from .._core.origin import is_robots_txt
-from .._core.purposes.sitemaps import is_sitemap
-from .._core.robotstxt.groups import Group
-from .._core.text import shown
-from .._core.verdict import Verdict
-from .._reporting.alarms import Alarms
+from .._alarms.alarms import Alarms
+from .._alarms.loss import Loss, is_ban_by_name, loss_by_refusal
+from .._gate.decision import Reason
+from .._gate.verdict import Verdict
+from .._markup import is_sitemap
+from .._origin import is_robots_txt
 from .._reporting.setup import SetupReport
-from .._scrapy.runtime import Runtime
+from .._robotstxt.groups import Group
+from .._runtime import Runtime
 from .._settings.config import Config
-from .._settings.values import CloseOn
+from .._settings.words import CloseOn, Keep
+from .._text import shown
 from .own_sites import OwnSites
 from .state import RequestState
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from .._pacing.pauses import Pauses
+from .._pace.pauses import Pauses
 from .._rules.cache import RulesCache
-from .._scrapy.runtime import Runtime, Wait
+from .._runtime import Runtime, Wait
 from ..stores._client import StoreClient
 
 _POLL_SECONDS = 0.2

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from scrapy import Request
 from scrapy.exceptions import DontCloseSpider
 
-from .._core.surfaces.registry import Registry
-from .._scrapy.engine import Engine
-from .._scrapy.runtime import Runtime, Wait
+from .._gate.engine import Engine
+from .._runtime import Runtime, Wait
 from .._settings.config import start_origins
+from .._surfaces.registry import Registry
 from .closing import Closer
 from .first_check import FirstCheck
 from .rules import RulesStep

@@ -7,10 +7,10 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http.request import NO_CALLBACK
 
-from .._core.origin import host_of, is_http, origin_of
-from .._core.surfaces.registry import Registry
-from .._reporting.sites import SiteTable
+from .._alarms.sites import SiteTable
+from .._origin import host_of, is_http, origin_of
 from .._settings.config import start_origins
+from .._surfaces.registry import Registry
 
 _IS_START_SITE = "has a start request"
 #: In meta on a queued link, with its origin. Job directories and Redis queues hold it.

@@ -17,18 +17,18 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from twisted.internet.defer import CancelledError
 
-from .._core.answers.outcome import Failed
-from .._core.answers.policy import RulesState
-from .._core.effective import EffectiveRules
-from .._core.origin import is_http, is_robots_txt, origin_of
-from .._core.text import shown
-from .._core.verdict import judge
-from .._queues.link import QueueLink
+from .._gate.engine import Download, Engine, incompatible
+from .._gate.verdict import judge
+from .._origin import is_http, is_robots_txt, origin_of
+from .._pace.link import QueueLink
 from .._reporting.fates import Fate
 from .._reporting.setup import SetupReport
+from .._rules.effective import EffectiveRules
 from .._rules.hops import HopDownloader
-from .._scrapy.engine import Download, Engine, incompatible
+from .._rules.outcome import Failed
+from .._rules.policy import RulesState
 from .._settings.config import Config
+from .._text import shown
 from .admission import Admission
 from .after_download import AfterDownload
 from .asking import Asking

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from scrapy import Request
 from scrapy.http import Response
 
-from .._core.answers.outcome import CHALLENGE_HEADERS, is_challenge, retry_after
-from .._core.pace.backoff import BackOff
-from .._core.pace.quota import QUOTA_HEADERS
-from .._pacing.pauses import Pauses
+from .._headers import as_keys, as_text
+from .._pace.pauses import Pauses
+from .._pace.quota import QUOTA_HEADERS
 from .._reporting.replies import ReplyReport
-from .._scrapy.headers import as_keys, as_text
-from .._scrapy.runtime import Runtime
-from .._settings.values import CloseOn
+from .._rules.outcome import CHALLENGE_HEADERS, is_challenge, retry_after
+from .._runtime import Runtime
+from .._settings.words import BackOff, CloseOn
 from .account import Account
 from .closing import Closer
 from .state import RequestState

@@ -6,17 +6,17 @@ from functools import partial
 
 from scrapy import Request
 
-from .._core.answers.outcome import Failed
-from .._core.answers.policy import RulesState
-from .._core.effective import EffectiveRules
-from .._core.origin import host_of
-from .._core.verdict import delay_to_obey
-from .._pacing.pacer import Pacer
-from .._reporting.channels import Channels
+from .._channels import Channels
+from .._gate.verdict import delay_to_obey
+from .._origin import host_of
+from .._pace.pacer import Pacer
+from .._purposes.usage_files import UsageFiles
 from .._rules.cache import Pending, RulesCache
 from .._rules.context import Query, UserAgents, has_login, user_agent_of
-from .._rules.usage_files import UsageFiles
-from .._scrapy.runtime import Runtime, Wait
+from .._rules.effective import EffectiveRules
+from .._rules.outcome import Failed
+from .._rules.policy import RulesState
+from .._runtime import Runtime, Wait
 from .._settings.config import Config
 from .closing import Closer
 from .first_check import FirstCheck

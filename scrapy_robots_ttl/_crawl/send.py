@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from scrapy import Request
 from scrapy.http import Response
 
-from .._core.effective import EffectiveRules
-from .._pacing.pacer import Pacer
-from .._scrapy.engine import Download, Engine
-from .._scrapy.limit import ConcurrencyLimit
-from .._scrapy.runtime import Runtime
+from .._gate.engine import Download, Engine
+from .._limit import ConcurrencyLimit
+from .._pace.pacer import Pacer
+from .._rules.effective import EffectiveRules
+from .._runtime import Runtime
 from .._settings.config import Config
 from .closing import Closer
 from .fate import FateStep

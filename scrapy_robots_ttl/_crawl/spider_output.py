@@ -6,11 +6,11 @@ from weakref import WeakKeyDictionary
 from scrapy import Request
 from scrapy.http import Response, TextResponse
 
-from .._core.purposes.nofollow import Links, nofollow_links
-from .._core.text import shown
-from .._reporting.channels import Channels
+from .._channels import Channels
+from .._purposes.nofollow import Links, nofollow_links
 from .._rules.context import user_agent_of
 from .._settings.config import Config
+from .._text import shown
 from .decisions import ResponseDecisions
 from .usage import is_html
 

@@ -10,11 +10,11 @@ from enum import Enum, auto
 from scrapy import Request
 from scrapy.http import Response
 
-from .._core.answers.policy import Outage
-from .._core.decision import WITHOUT_CONSENT, Decision
-from .._core.verdict import Verdict
-from .._pacing.pacer import Host, Visit
+from .._gate.decision import WITHOUT_CONSENT, Decision
+from .._gate.verdict import Verdict
+from .._pace.pacer import Host, Visit
 from .._reporting.fates import Fate
+from .._rules.policy import Outage
 from .returning import AsScheduled
 
 #: In meta on a request that went out without consent.

@@ -5,9 +5,9 @@ from contextvars import ContextVar
 
 from scrapy import Request
 
-from .._core.origin import is_http, origin_of
-from .._pacing.pacer import Pacer
-from .._scrapy.runtime import Runtime
+from .._origin import is_http, origin_of
+from .._pace.pacer import Pacer
+from .._runtime import Runtime
 from .returning import AsScheduled
 from .state import PAGE_IN_HANDLER, PAGE_IN_MIDDLEWARES, RequestState, Stage
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from .._pacing.pacer import Pacer
-from .._pacing.pauses import Pauses
-from .._scrapy.engine import Engine
-from .._scrapy.runtime import Runtime, Wait
+from .._gate.engine import Engine
+from .._pace.pacer import Pacer
+from .._pace.pauses import Pauses
+from .._runtime import Runtime, Wait
 from .state import RequestState, Stage
 from .tracker import Tracker
 from .waiting import Waiters

@@ -6,18 +6,18 @@ from mimetypes import guess_type
 from scrapy import Request
 from scrapy.http import HtmlResponse, Response, XmlResponse
 
-from .._core.decision import Reason
-from .._core.origin import is_robots_txt, without_credentials
-from .._core.purposes import page
-from .._core.purposes.page import Signal
-from .._core.purposes.sitemaps import is_sitemap
-from .._core.robotstxt.groups import Rule
-from .._core.verdict import Statement, Verdict
-from .._reporting.channels import Channels
+from .._channels import Channels
+from .._gate.decision import Reason
+from .._gate.verdict import Statement, Verdict
+from .._markup import is_sitemap
+from .._origin import is_robots_txt, without_credentials
+from .._purposes import page
+from .._purposes.page import Signal
 from .._reporting.purposes import tell_of_long_page, tell_of_malformed
-from .._scrapy.runtime import Runtime
+from .._robotstxt.groups import Rule
+from .._runtime import Runtime
 from .._settings.config import Config
-from .._settings.values import UsageAction
+from .._settings.words import UsageAction
 from .fate import FateStep
 from .state import RequestState
 from .tracker import Tracker

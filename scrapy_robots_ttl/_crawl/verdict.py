@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from .._core.decision import Reason
-from .._core.effective import EffectiveRules
-from .._core.verdict import Verdict, judge
-from .._pacing.pauses import Pauses
+from .._gate.decision import Reason
+from .._gate.verdict import Verdict, judge
+from .._pace.pauses import Pauses
+from .._rules.effective import EffectiveRules
 from .._settings.config import Config
 from .closing import Closer
 from .down_sites import DownSites

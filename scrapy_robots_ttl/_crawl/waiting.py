@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from .._pacing.pacer import Pacer
-from .._queues.link import QueueLink
+from .._gate.engine import Engine
+from .._pace.link import QueueLink
+from .._pace.pacer import Pacer
 from .._reporting.setup import SetupReport
-from .._scrapy.engine import Engine
-from .._scrapy.runtime import Runtime, Wait
+from .._runtime import Runtime, Wait
 from .closing import Closer
 from .state import RequestState
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from scrapy.settings import BaseSettings
 
-from .._core.pace.throttle import HostThrottle
-from .._core.pace.waiting import Waiting, WaitReason, summary
-from .._pacing.pacer import Pacer
-from .._queues.link import QueueLink
-from .._reporting.channels import Channels
-from .._scrapy.commands import is_interactive
-from .._scrapy.runtime import Runtime, logger
+from .._channels import Channels
+from .._gate.commands import is_interactive
+from .._pace.link import QueueLink
+from .._pace.pacer import Pacer
+from .._pace.throttle import HostThrottle
+from .._pace.waiting import Waiting, WaitReason, summary
+from .._runtime import Runtime, logger
 from .keep import KeptRequests
 from .state import RequestState, Stage
 from .tracker import Tracker

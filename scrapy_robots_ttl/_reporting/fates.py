@@ -5,10 +5,10 @@ from functools import cached_property
 
 from scrapy import Request
 
-from .._core.decision import Decision
-from .._core.pace.throttle import HostThrottle
-from .._core.text import Word
-from .._core.verdict import Verdict
+from .._gate.decision import Decision
+from .._gate.verdict import Verdict
+from .._pace.throttle import HostThrottle
+from .._text import Word
 
 
 class Fate(Word):

@@ -2,10 +2,10 @@
 
 import logging
 
-from .._core.purposes.labels import VENDOR_TOKENS, Purpose, Stance
-from .._core.robotstxt.groups import Group, as_rule
-from .._core.text import shown
-from .channels import Channels
+from .._channels import Channels
+from .._robotstxt.groups import Group, as_rule
+from .._robotstxt.labels import VENDOR_TOKENS, Purpose, Stance
+from .._text import shown
 
 
 def tell_of_purposes(channels: Channels, stance: Stance, origin: str, group: Group) -> None:

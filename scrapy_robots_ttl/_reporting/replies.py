@@ -6,11 +6,11 @@ from scrapy import Request
 from scrapy.http import Response
 
 from .. import signals
-from .._core.origin import host_of, origin_of
-from .._core.pace.backoff import PauseAsked
-from .._core.text import shown
+from .._channels import Channels
+from .._origin import host_of, origin_of
+from .._pace.backoff import PauseAsked
 from .._settings.config import Config
-from .channels import Channels
+from .._text import shown
 
 
 class ReplyReport:

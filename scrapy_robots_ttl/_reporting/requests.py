@@ -3,13 +3,13 @@
 import logging
 
 from .. import signals
-from .._core.decision import UNAVAILABLE, Reason
-from .._core.reasons import sentence
-from .._core.verdict import Verdict
+from .._channels import Channels
+from .._gate.decision import UNAVAILABLE, Reason
+from .._gate.reasons import sentence
+from .._gate.verdict import Verdict
 from .._settings.config import Config
-from .channels import Channels
+from .._surfaces.report import SurfaceReport
 from .fates import Fate, FateRecord
-from .surfaces import SurfaceReport
 
 _STAT_OF = {
     Reason.ALLOWED: "allowed",

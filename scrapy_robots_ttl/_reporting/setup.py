@@ -6,9 +6,9 @@ from scrapy import Request
 from scrapy.http import Response
 from scrapy.settings import BaseSettings
 
-from .._core.text import shown
+from .._channels import Channels
 from .._settings.components import MIDDLEWARE, cure_for_crowding
-from .channels import Channels
+from .._text import shown
 
 
 class SetupReport:

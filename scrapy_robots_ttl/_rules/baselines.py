@@ -4,9 +4,9 @@ A change shows when a fetch replaces the stored record. If ``scrapy robots`` fet
 next crawl would see no change. So the command keeps the older record beside the new one.
 """
 
-from .._core.answers.record import Record, key_of
 from .._settings.mode import Mode
 from ..stores._client import StoreClient
+from .record import Record, key_of
 
 #: The kind of key for a record whose replacement no crawl has reported yet.
 _UNREPORTED = "unheard"

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 
-from .._core.answers import policy
-from .._core.answers.policy import HostSettings, Outage, RulesState
-from .._core.answers.record import Record
-from .._core.effective import EffectiveRules
-from .._core.origin import host_of
-from .._core.robotstxt.agent import product_token
-from .._scrapy.runtime import Runtime, Wait
+from .._origin import host_of
+from .._robotstxt.agent import product_token
+from .._runtime import Runtime, Wait
 from .._settings.config import Config
+from .._settings.words import HostSettings
+from . import policy
 from .context import Query
+from .effective import EffectiveRules
 from .entries import Entries, Entry, Key
+from .policy import Outage, RulesState
+from .record import Record
 from .refresher import Refresh, Refresher
 
 

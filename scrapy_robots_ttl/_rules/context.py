@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from cachetools import LRUCache
 from scrapy import Request
 
-from .._core.origin import origin_of
-from .._scrapy.headers import value_of
+from .._headers import value_of
+from .._origin import origin_of
 
 _LOGIN_META = ("http_user", "http_pass", "http_auth_domain")
 _ROUTE_META = ("proxy", "bindaddress")

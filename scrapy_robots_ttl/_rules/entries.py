@@ -7,9 +7,9 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from .._core.answers.record import Record
-from .._core.effective import EffectiveRules, ParsedFile
 from .context import FetchContext
+from .effective import EffectiveRules, ParsedFile
+from .record import Record
 
 #: An origin and a product token: a site may serve each crawler its own file.
 Key = tuple[str, str]

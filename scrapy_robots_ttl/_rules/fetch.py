@@ -9,19 +9,19 @@ from scrapy.http import Response
 from twisted.internet.error import DNSLookupError
 from w3lib.url import safe_url_string
 
-from .._core.answers.body import Body
-from .._core.answers.outcome import Denied, Failed, Outcome, is_challenge, outcome_of
-from .._core.answers.record import RobotsFile
-from .._core.origin import origin_of, without_credentials
-from .._core.robotstxt.lines import is_text
-from .._core.text import shown
-from .._scrapy.limit import ConcurrencyLimit
-from .._scrapy.runtime import Runtime
+from .._limit import ConcurrencyLimit
+from .._origin import origin_of, without_credentials
+from .._robotstxt.lines import is_text
+from .._runtime import Runtime
 from .._settings.config import Config
+from .._text import shown
 from ..exceptions import RobotsDisallowed
+from .body import Body
 from .context import FetchContext
 from .hops import DownloadFailed, Hop, HopDownloader, HopReply
 from .listener import OnChallenge, RulesListener
+from .outcome import Denied, Failed, Outcome, is_challenge, outcome_of
+from .record import RobotsFile
 
 _MAX_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)

@@ -9,13 +9,13 @@ from scrapy.exceptions import StopDownload
 from scrapy.http import Headers, Response
 from scrapy.http.request import NO_CALLBACK
 
-from .._core.answers.body import Body
-from .._core.answers.record import RobotsFile
-from .._core.origin import origin_of
-from .._scrapy.engine import Download
-from .._scrapy.headers import as_text
-from .._scrapy.runtime import Runtime
+from .._gate.engine import Download
+from .._headers import as_text
+from .._origin import origin_of
+from .._runtime import Runtime
+from .body import Body
 from .context import FetchContext, Login, user_agent_of
+from .record import RobotsFile
 
 #: In the meta of our own requests, with a secret as its value.
 FETCH_KEY = "_robots_ttl_fetch"

@@ -5,10 +5,11 @@ from typing import Protocol
 from scrapy import Request
 from scrapy.http import Response
 
-from .._core.answers.policy import HostSettings, Outage
-from .._core.answers.record import RobotsFile
-from .._core.purposes.files import UsageFile
-from .._core.robotstxt.groups import Group
+from .._purposes.files import UsageFile
+from .._robotstxt.groups import Group
+from .._settings.words import HostSettings
+from .policy import Outage
+from .record import RobotsFile
 
 
 class RulesListener(Protocol):

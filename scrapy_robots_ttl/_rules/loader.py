@@ -2,21 +2,20 @@
 
 from dataclasses import dataclass, replace
 
-from .._core.answers import policy
-from .._core.answers.outcome import Denied, Failed, Outcome
-from .._core.answers.policy import FailurePolicy, HostSettings
-from .._core.answers.record import Record, RobotsFile, key_of
-from .._core.answers.web_pages import has_rules, web_page_failure
-from .._core.robotstxt.agent import product_token
-from .._scrapy.runtime import Runtime, Wait
+from .._robotstxt.agent import product_token
+from .._runtime import Runtime, Wait
 from .._settings.config import Config
 from .._settings.mode import Mode
+from .._settings.words import FailurePolicy, HostSettings
 from ..stores._client import LEASE_SECONDS, StoreClient
-from . import outages
+from . import outages, policy
 from .baselines import Baselines
 from .context import FetchContext, UserAgents
 from .fetch import RobotsSource
 from .outages import SharedOutage
+from .outcome import Denied, Failed, Outcome
+from .record import Record, RobotsFile, key_of
+from .web_pages import has_rules, web_page_failure
 
 _LEASE_POLL_SECONDS = 0.1
 #: A worker's timer and the store's clock differ by a little.

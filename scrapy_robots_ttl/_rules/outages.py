@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from .._core.answers.outcome import Failed
-from .._core.answers.policy import next_back_off
 from ..stores._client import StoreClient
+from .outcome import Failed
+from .policy import next_back_off
 
 _VERSION = 1
 #: Past its next try, an outage is kept for this long. A later failure starts a new one.

@@ -10,11 +10,11 @@ from scrapy.robotstxt import ProtegoRobotParser, RobotParser
 from scrapy.utils.misc import build_from_crawler, load_object
 from scrapy.utils.python import to_unicode
 
-from .._core.answers.record import RobotsFile
-from .._core.effective import ParsedFile
-from .._core.purposes.labels import Stance
-from .._core.robotstxt.agent import product_token
-from .._core.robotstxt.groups import Group
+from .._robotstxt.agent import product_token
+from .._robotstxt.groups import Group
+from .._robotstxt.labels import Stance
+from .effective import ParsedFile
+from .record import RobotsFile
 
 
 class ParserError(Exception):

@@ -7,22 +7,22 @@ from cachetools import LRUCache
 from scrapy import Request
 from twisted.internet.defer import Deferred
 
-from .._core.answers import policy
-from .._core.answers.outcome import Failed
-from .._core.answers.policy import Outage, RulesState
-from .._core.answers.record import Record
-from .._core.effective import EffectiveRules, ParsedFile
-from .._core.origin import host_of
-from .._core.robotstxt.agent import product_token
-from .._core.text import shown
-from .._scrapy.engine import Engine
-from .._scrapy.runtime import Event, Runtime
+from .._gate.engine import Engine
+from .._origin import host_of
+from .._robotstxt.agent import product_token
+from .._runtime import Event, Runtime
 from .._settings.config import Config
+from .._text import shown
+from . import policy
 from .context import FetchContext, Query
+from .effective import EffectiveRules, ParsedFile
 from .entries import Entries, Entry, Key
 from .listener import OnAdopted, RulesListener
 from .loader import Loaded, Loader, LoadJob
+from .outcome import Failed
 from .parser import Parser, ParserError, UnparsedBodies
+from .policy import Outage, RulesState
+from .record import Record
 
 _MAX_OUTAGES = 20_000
 #: After an error in our own code, the origin is left alone for this long.

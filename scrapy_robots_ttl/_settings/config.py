@@ -11,18 +11,25 @@ from scrapy.http import Headers
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.utils.python import to_unicode, without_none_values
 
-from .._core.answers.policy import FailurePolicy, HostSettings
-from .._core.keep import Keep
-from .._core.origin import host_of, origin_of
-from .._core.pace.backoff import BackOff
-from .._core.purposes.files import UsageFileKind
-from .._core.purposes.labels import Purpose, Stance
-from .._core.robotstxt.agent import product_token
-from .._core.surfaces.registry import Registry
-from .._core.text import shown
-from .._core.verdict import VerdictPolicy
+from .._gate.verdict import VerdictPolicy
+from .._origin import host_of, origin_of
+from .._robotstxt.agent import product_token
+from .._robotstxt.labels import Purpose, Stance
+from .._surfaces.registry import Registry
+from .._text import shown
 from . import components, strict, values
-from .values import CloseOn, CloseScope, ConfigError, PaceBy, UsageAction
+from .values import ConfigError
+from .words import (
+    BackOff,
+    CloseOn,
+    CloseScope,
+    FailurePolicy,
+    HostSettings,
+    Keep,
+    PaceBy,
+    UsageAction,
+    UsageFileKind,
+)
 
 PREFIX = "ROBOTS_TTL_"
 _MIB = 1024 * 1024
@@ -140,6 +147,8 @@ def read_config(settings: BaseSettings, spider: object) -> Config:
         got["HOLD"],
         got["BACKOFF"],
     )
+    from .._surfaces.declared import read_surfaces
+
     surfaces = read_surfaces(settings, spider)
     if got["DECLARED_ONLY"] and not surfaces:
         raise ConfigError(
@@ -214,16 +223,6 @@ def setting_that_needs_nofollow_middleware(settings: BaseSettings) -> str | None
     if drops_items and read_setting(settings, "PURPOSE"):
         return f'{PREFIX}USAGE_ACTION = "drop_items"'
     return None
-
-
-def read_surfaces(settings: BaseSettings, spider: object) -> Registry:
-    in_settings = read_setting(settings, "SURFACES")
-    on_spider = getattr(spider, "robots_surfaces", None)
-    on_spider = values.read("robots_surfaces", on_spider, values.from_json)
-    try:
-        return Registry(in_settings, on_spider)
-    except ValueError as error:
-        raise ConfigError(f"{PREFIX}SURFACES or robots_surfaces: {error}.") from None
 
 
 def listed_urls(spider: object, attribute: str) -> Collection[str]:

@@ -6,10 +6,9 @@ from typing import Any
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.utils.project import get_project_settings
 
-from .._core.answers.policy import FailurePolicy
-from .._core.pace.backoff import BackOff
 from . import values
-from .values import CloseOn, ConfigError, is_set
+from .values import ConfigError, is_set
+from .words import BackOff, CloseOn, FailurePolicy
 
 _MIN_DELAY = 1.0
 _CLOSE_ON = frozenset({CloseOn.DRIFT, CloseOn.UNAVAILABLE, CloseOn.BLOCKED})

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from scrapy.settings import BaseSettings
 
-from .._core.robotstxt.agent import leading_token
-from .._core.text import Word, shown
+from .._robotstxt.agent import leading_token
+from .._text import Word, shown
 
 T = TypeVar("T")
 W = TypeVar("W", bound=Word)
@@ -20,28 +20,6 @@ _LARGEST = 1e12
 
 class ConfigError(ValueError):
     """The crawl cannot start as it is set up. The message gives the fix."""
-
-
-class CloseOn(Word):
-    DRIFT = "drift"
-    UNAVAILABLE = "unavailable"
-    DISALLOWED = "disallowed"
-    BLOCKED = "blocked"
-
-
-class CloseScope(Word):
-    SPIDER = "spider"
-    ORIGIN = "origin"
-
-
-class UsageAction(Word):
-    WITHHOLD = "withhold"
-    DROP_ITEMS = "drop_items"
-
-
-class PaceBy(Word):
-    HOST = "host"
-    DOMAIN = "domain"
 
 
 def read(name: str, value: object, reader: Callable[[Any], T]) -> T:

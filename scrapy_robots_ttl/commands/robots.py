@@ -102,7 +102,7 @@ class Command(ScrapyCommand):
 
 
 def _fail(message: str) -> NoReturn:
-    from .._core.text import shown
+    from .._text import shown
 
     print(f"scrapy robots: error: {shown(message, limit=1000)}", file=sys.stderr)
     sys.exit(2)

@@ -8,8 +8,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Protocol, TypeVar, runtime_checkable
 
-from .._core.answers.record import Record, key_of, pack, unpack
-from .._scrapy.runtime import Runtime
+from .._rules.record import Record, key_of, pack, unpack
+from .._runtime import Runtime
 from . import Store
 
 T = TypeVar("T")

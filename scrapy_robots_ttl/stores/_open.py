@@ -6,8 +6,8 @@ from pathlib import Path
 from scrapy.crawler import Crawler
 from scrapy.utils.misc import build_from_crawler, load_object
 
-from .._core.text import shown
 from .._settings.values import ConfigError
+from .._text import shown
 from . import Store
 from ._sqlite import SqliteStore
 

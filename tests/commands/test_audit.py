@@ -7,8 +7,8 @@ import pytest
 import scrapy
 from scrapy.robotstxt import RobotParser
 
-from scrapy_robots_ttl._cli.logs import reader
-from scrapy_robots_ttl._cli.logs.findings import Replay
+from scrapy_robots_ttl._audit import reader
+from scrapy_robots_ttl._audit.findings import Replay
 from tests.support.audit_logs import Run
 from tests.support.crawling import ADDON, crawl, crawl_together, logged, sleep, with_middleware
 from tests.support.site import RULES, Reply, in_turn, paced, status

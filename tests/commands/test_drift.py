@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from scrapy_robots_ttl._core.decision import LETS_OUT, UNAVAILABLE, Reason
+from scrapy_robots_ttl._gate.decision import LETS_OUT, UNAVAILABLE, Reason
 from tests.commands.test_robots import on_a_terminal
 from tests.support.site import RULES, paced, status
 

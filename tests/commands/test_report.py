@@ -8,11 +8,11 @@ import re
 import lxml.html
 import pytest
 
-from scrapy_robots_ttl._cli.logs import reader
-from scrapy_robots_ttl._cli.report import as_html, as_json, as_table, batches
-from scrapy_robots_ttl._cli.report.account import Account
-from scrapy_robots_ttl._cli.report.histogram import Histogram
-from scrapy_robots_ttl._cli.report.selection import Selection
+from scrapy_robots_ttl._audit import reader
+from scrapy_robots_ttl._audit.report import as_html, as_json, as_table, batches
+from scrapy_robots_ttl._audit.report.account import Account
+from scrapy_robots_ttl._audit.report.histogram import Histogram
+from scrapy_robots_ttl._audit.report.selection import Selection
 from tests.support.audit_logs import Run
 from tests.support.site import RULES, paced
 

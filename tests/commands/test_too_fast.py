@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from scrapy_robots_ttl._cli.logs import reader
-from scrapy_robots_ttl._cli.logs.findings import Replay
+from scrapy_robots_ttl._audit import reader
+from scrapy_robots_ttl._audit.findings import Replay
 from tests.support.audit_logs import Run
 from tests.support.site import RULES, paced
 

@@ -1,10 +1,11 @@
 import pytest
 
-from scrapy_robots_ttl._core.pace import backoff
-from scrapy_robots_ttl._core.pace.backoff import BackOff, PauseAsked
-from scrapy_robots_ttl._core.pace.quota import Quota, quota_in
-from scrapy_robots_ttl._core.pace.throttle import HostThrottle
-from scrapy_robots_ttl._pacing.groups import registrable_domain
+from scrapy_robots_ttl._pace import backoff
+from scrapy_robots_ttl._pace.backoff import PauseAsked
+from scrapy_robots_ttl._pace.groups import registrable_domain
+from scrapy_robots_ttl._pace.quota import Quota, quota_in
+from scrapy_robots_ttl._pace.throttle import HostThrottle
+from scrapy_robots_ttl._settings.words import BackOff
 
 USED_UP = Quota(0, 5, "RateLimit")
 ONE_SECOND = PauseAsked(1, "Retry-After")

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scrapy import Request
 
-from scrapy_robots_ttl._core.robotstxt.groups import Group
-from scrapy_robots_ttl._core.surfaces.fitting import Sample, fitted
-from scrapy_robots_ttl._core.surfaces.learn import Learner
-from scrapy_robots_ttl._core.surfaces.proposals import proposals
-from scrapy_robots_ttl._core.surfaces.registry import Registry
+from scrapy_robots_ttl._robotstxt.groups import Group
+from scrapy_robots_ttl._surfaces.fitting import Sample, fitted
+from scrapy_robots_ttl._surfaces.learn import Learner
+from scrapy_robots_ttl._surfaces.proposals import proposals
+from scrapy_robots_ttl._surfaces.registry import Registry
 from tests.support.hostile import HOSTILE
 from tests.support.learning import SITE, SecondRun, learned_under, real_runs, second_run
 from tests.support.urls import shop_urls

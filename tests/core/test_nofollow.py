@@ -7,8 +7,8 @@ from scrapy import Request
 from scrapy.http import HtmlResponse
 from scrapy.linkextractors import LinkExtractor
 
-from scrapy_robots_ttl._core.purposes.nofollow import nofollow_links
-from scrapy_robots_ttl._core.purposes.sitemaps import is_sitemap
+from scrapy_robots_ttl._markup import is_sitemap
+from scrapy_robots_ttl._purposes.nofollow import nofollow_links
 
 SITE = "http://shop.example"
 PAGE = SITE + "/books/list"

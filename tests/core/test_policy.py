@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scrapy.settings import Settings
 
-from scrapy_robots_ttl._core.answers import policy
-from scrapy_robots_ttl._core.answers.body import Body
-from scrapy_robots_ttl._core.answers.outcome import Denied, Failed, is_challenge, outcome_of
-from scrapy_robots_ttl._core.answers.policy import FailurePolicy, HostSettings
-from scrapy_robots_ttl._core.answers.record import Record, RobotsFile, pack, unpack
-from scrapy_robots_ttl._core.robotstxt.lines import is_text
+from scrapy_robots_ttl._robotstxt.lines import is_text
+from scrapy_robots_ttl._rules import policy
+from scrapy_robots_ttl._rules.body import Body
+from scrapy_robots_ttl._rules.outcome import Denied, Failed, is_challenge, outcome_of
+from scrapy_robots_ttl._rules.record import Record, RobotsFile, pack, unpack
 from scrapy_robots_ttl._settings.config import read_config
+from scrapy_robots_ttl._settings.words import FailurePolicy, HostSettings
 from tests.support.encodings import COMPRESS
 
 NOW = 1_800_000_000.0

@@ -2,12 +2,12 @@
 
 import pytest
 
-from scrapy_robots_ttl._core.purposes import page
-from scrapy_robots_ttl._core.purposes.labels import Purpose, Stance
-from scrapy_robots_ttl._core.purposes.page import Signal
-from scrapy_robots_ttl._core.robotstxt.groups import Group
-from scrapy_robots_ttl._core.surfaces.drift import examine
-from scrapy_robots_ttl._core.surfaces.registry import Registry, Surface
+from scrapy_robots_ttl._purposes import page
+from scrapy_robots_ttl._purposes.page import Signal
+from scrapy_robots_ttl._robotstxt.groups import Group
+from scrapy_robots_ttl._robotstxt.labels import Purpose, Stance
+from scrapy_robots_ttl._surfaces.drift import examine
+from scrapy_robots_ttl._surfaces.registry import Registry, Surface
 
 TRAIN, INPUT, SEARCH = "ai-train", "ai-input", "search"
 NOW = 1_798_000_000  # in December 2026

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from protego import Protego
 
 from scrapy_robots_ttl import RobotsTxt, Rule
-from scrapy_robots_ttl._core.origin import host_of, origin_of
-from scrapy_robots_ttl._core.robotstxt.agent import product_token
-from scrapy_robots_ttl._core.robotstxt.change import compare
-from scrapy_robots_ttl._core.robotstxt.groups import Group
+from scrapy_robots_ttl._origin import host_of, origin_of
+from scrapy_robots_ttl._robotstxt.agent import product_token
+from scrapy_robots_ttl._robotstxt.change import compare
+from scrapy_robots_ttl._robotstxt.groups import Group
 
 CHROME = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/120.0 Safari/537.36"  # noqa: E501
 

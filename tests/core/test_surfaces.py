@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scrapy_robots_ttl import Surface
-from scrapy_robots_ttl._core.origin import origin_of
-from scrapy_robots_ttl._core.surfaces.registry import Registry
+from scrapy_robots_ttl._origin import origin_of
+from scrapy_robots_ttl._surfaces.registry import Registry
 from scrapy_robots_ttl.testing import assert_surfaces_agree
 
 SITE = "https://books.example"

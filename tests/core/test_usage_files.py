@@ -5,8 +5,8 @@ import json
 import pytest
 
 from scrapy_robots_ttl import Rule
-from scrapy_robots_ttl._core.purposes import rsl, tdmrep
-from scrapy_robots_ttl._core.purposes.labels import Purpose
+from scrapy_robots_ttl._purposes import rsl, tdmrep
+from scrapy_robots_ttl._robotstxt.labels import Purpose
 
 SITE = "https://shop.example"
 LICENSE_URL = SITE + "/license.xml"

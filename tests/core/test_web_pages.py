@@ -1,7 +1,7 @@
 import pytest
 
-from scrapy_robots_ttl._core.answers.record import RobotsFile
-from scrapy_robots_ttl._core.answers.web_pages import has_rules, is_web_page_without_rules
+from scrapy_robots_ttl._rules.record import RobotsFile
+from scrapy_robots_ttl._rules.web_pages import has_rules, is_web_page_without_rules
 
 PAGES = [
     "<!DOCTYPE html><title>Just a moment...</title>",

@@ -6,11 +6,11 @@ import random
 import pytest
 
 from scrapy_robots_ttl import Surface
-from scrapy_robots_ttl._core.purposes.labels import Purpose, Stance
-from scrapy_robots_ttl._core.robotstxt.groups import Group
-from scrapy_robots_ttl._core.surfaces.drift import examine, overlaps_of, turned
-from scrapy_robots_ttl._core.surfaces.registry import Registry
-from scrapy_robots_ttl._core.surfaces.witness import search_of
+from scrapy_robots_ttl._robotstxt.groups import Group
+from scrapy_robots_ttl._robotstxt.labels import Purpose, Stance
+from scrapy_robots_ttl._surfaces.drift import examine, overlaps_of, turned
+from scrapy_robots_ttl._surfaces.registry import Registry
+from scrapy_robots_ttl._surfaces.witness import search_of
 from scrapy_robots_ttl.testing import assert_surfaces_agree
 from tests.support.hostile import HOSTILE
 

@@ -7,7 +7,7 @@ import pytest
 import scrapy
 from scrapy.crawler import Crawler
 
-from scrapy_robots_ttl._queues.equality import RequestKeys
+from scrapy_robots_ttl._jobs.equality import RequestKeys
 from tests.support.crawling import Recorder, crawl, until
 from tests.support.site import RULES, in_turn, status
 

@@ -9,7 +9,7 @@ import pytest
 import scrapy
 
 from scrapy_robots_ttl import RobotsDisallowed, RobotsUnavailable
-from scrapy_robots_ttl._components.middleware import crawl_of
+from scrapy_robots_ttl._middleware import crawl_of
 from tests.support.crawling import (
     SETUPS,
     Recorder,

@@ -7,7 +7,7 @@ from scrapy.http import Response
 from twisted.internet.defer import Deferred
 from twisted.internet.task import Clock
 
-from scrapy_robots_ttl._scrapy.runtime import Runtime
+from scrapy_robots_ttl._runtime import Runtime
 
 
 class VirtualRuntime(Runtime):

@@ -30,13 +30,13 @@ from scrapy_robots_ttl import (
     RobotsUnavailable,
     signals,
 )
-from scrapy_robots_ttl._core.answers.outcome import Denied, Failed
-from scrapy_robots_ttl._core.answers.record import RobotsFile
-from scrapy_robots_ttl._core.origin import host_of, origin_of
 from scrapy_robots_ttl._crawl import build, lifecycle
-from scrapy_robots_ttl._pacing import pacer
+from scrapy_robots_ttl._origin import host_of, origin_of
+from scrapy_robots_ttl._pace import pacer
 from scrapy_robots_ttl._rules.fetch import Fetched
-from scrapy_robots_ttl._scrapy.runtime import Wait
+from scrapy_robots_ttl._rules.outcome import Denied, Failed
+from scrapy_robots_ttl._rules.record import RobotsFile
+from scrapy_robots_ttl._runtime import Wait
 from tests.model.engine import Downloader, Engine, LaterMiddleware, VirtualRuntime
 
 TTL, MAX_STALE, HOLD, MAX_DELAY, PLACES = 8, 32, 4, 20, 3

@@ -5,7 +5,7 @@ import shutil
 import pytest
 import redis
 
-from scrapy_robots_ttl._queues.redis_lanes import RedisLanes
+from scrapy_robots_ttl._fleet.redis_lanes import RedisLanes
 from tests.released.test_version_1 import restore, through
 from tests.released.write_queues import FOLDER, URLS, Writer
 from tests.support.crawling import ADDON, Recorder, crawl, logged

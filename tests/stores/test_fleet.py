@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from scrapy_robots_ttl._core.answers.record import unpack
+from scrapy_robots_ttl._rules.record import unpack
 from tests.stores.test_in_a_crawl import opened
 from tests.support.project import finish, wait_for
 from tests.support.site import RULES, SILENCE, Reply, in_turn, paced

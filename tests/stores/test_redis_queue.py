@@ -12,7 +12,7 @@ from scrapy_redis.queue import FifoQueue, PriorityQueue
 from scrapy_redis.spiders import RedisSpider
 
 from scrapy_robots_ttl import waiting
-from scrapy_robots_ttl._queues.redis_lanes import RedisLanes
+from scrapy_robots_ttl._fleet.redis_lanes import RedisLanes
 from tests.support.crawling import Recorder, at, crawl, crawl_together, logged, sleep, until
 from tests.support.project import finish, wait_for
 from tests.support.redis_server import on_redis

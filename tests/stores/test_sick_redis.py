@@ -8,7 +8,7 @@ import redis
 import scrapy
 from scrapy.utils.defer import deferred_from_coro
 
-from scrapy_robots_ttl._queues.redis_lanes import RedisLanes
+from scrapy_robots_ttl._fleet.redis_lanes import RedisLanes
 from tests.support.crawling import Recorder, crawl, logged, sleep, until
 from tests.support.project import finish, wait_for
 from tests.support.redis_server import on_redis

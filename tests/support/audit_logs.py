@@ -5,9 +5,9 @@ import itertools
 import json
 
 from scrapy_robots_ttl import RobotsTxt
-from scrapy_robots_ttl._core.decision import rule_fields
-from scrapy_robots_ttl._core.origin import host_of, origin_of
-from scrapy_robots_ttl._core.text import timestamp
+from scrapy_robots_ttl._gate.decision import rule_fields
+from scrapy_robots_ttl._origin import host_of, origin_of
+from scrapy_robots_ttl._text import timestamp
 from tests.support.site import RULES
 
 #: 2026-03-02 00:00 UTC. Every time below is in seconds after it.

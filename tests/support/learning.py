@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 from scrapy import Request
 
-from scrapy_robots_ttl._core.origin import target_of
-from scrapy_robots_ttl._core.robotstxt.groups import Group
-from scrapy_robots_ttl._core.surfaces.drift import examine, overlaps_of
-from scrapy_robots_ttl._core.surfaces.fitting import Sample, fitted
-from scrapy_robots_ttl._core.surfaces.learn import Learner
-from scrapy_robots_ttl._core.surfaces.registry import Registry
+from scrapy_robots_ttl._origin import target_of
+from scrapy_robots_ttl._robotstxt.groups import Group
+from scrapy_robots_ttl._surfaces.drift import examine, overlaps_of
+from scrapy_robots_ttl._surfaces.fitting import Sample, fitted
+from scrapy_robots_ttl._surfaces.learn import Learner
+from scrapy_robots_ttl._surfaces.registry import Registry
 from tests.support.urls import shop_urls
 
 SITE = "https://shop.example"

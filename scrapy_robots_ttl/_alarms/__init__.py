@@ -1,0 +1,1 @@
+"""What was lost, and which sites have shut the spider out."""

@@ -1,0 +1,1 @@
+"""``scrapy robots report``: what a crawl did on each site."""

@@ -1,1 +1,0 @@
-"""Reading audit logs of every version, for ``verify``, ``report`` and lists of URLs."""

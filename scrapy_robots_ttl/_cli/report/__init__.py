@@ -1,1 +1,0 @@
-"""``scrapy robots report``: what audit logs say that a crawl did on each site."""

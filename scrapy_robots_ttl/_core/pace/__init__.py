@@ -1,1 +1,0 @@
-"""Pace: delays, back-off and rate-limit fields."""

@@ -1,1 +1,0 @@
-"""Usage signals: what a site says that its content may be used for."""

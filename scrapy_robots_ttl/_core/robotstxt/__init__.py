@@ -1,1 +1,0 @@
-"""Reading a robots.txt: its lines, groups and patterns, and the difference between two files."""

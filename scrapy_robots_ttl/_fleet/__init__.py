@@ -1,0 +1,1 @@
+"""The queue for workers that share a Redis through scrapy-redis."""

@@ -1,0 +1,116 @@
+"""Telling the other workers what the policy says of a host, by holding it in Redis."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from .._pace.due import DuePolicy
+from .._pace.pacer import Host
+from .._pace.waiting import WaitReason
+from .redis_lanes import RedisLanes
+
+#: The pace of a host whose requests may go side by side.
+FREE = "free"
+_ASK_AGAIN_SECONDS = 0.05
+#: Longer than it takes to ask again, even in a busy process.
+_WAIT_FOR_TURN_SECONDS = 0.5
+
+
+@dataclass(slots=True)
+class _Hold:
+    #: None until the policy has a reason of its own, for a host that a pop has given us.
+    why: WaitReason | None
+    #: Whether any worker that held the host before us has let go.
+    has_turn: bool
+    #: The origin of the request that was popped.
+    origin: str = ""
+
+
+@dataclass(slots=True)
+class _OriginHolds:
+    """The origins of one host whose rules this worker waits for."""
+
+    why: dict[str, WaitReason | None] = field(default_factory=dict)
+    in_outage: int = 0
+
+
+class Holds:
+    """No worker pops from a host or an origin while any worker holds it."""
+
+    def __init__(self, policy: DuePolicy, lanes: RedisLanes, wake_in: Callable[[float], None]):
+        self._policy = policy
+        self._lanes = lanes
+        self._wake_in = wake_in
+        self._hosts: dict[str, _Hold] = {}
+        self._origins: dict[str, _OriginHolds] = {}
+
+    def names(self) -> list[str]:
+        origins = [origin for holds in self._origins.values() for origin in holds.why]
+        return [*self._hosts, *origins]
+
+    def note_popped(self, name: str, origin: str) -> None:
+        """A pop holds a host unless it is known to have no pace."""
+        self._hosts[name] = _Hold(why=None, has_turn=True, origin=origin)
+
+    def update(self, host: Host) -> None:
+        # In this order, so that no worker can pop between one hold and the next.
+        ready = self._hold_origins(host)
+        self._update_host(host)
+        for origin in ready:
+            self._lanes.change("let_go", origin)
+            self._wake_in(0)
+
+    def _hold_origins(self, host: Host) -> list[str]:
+        """Hold those that wait for rules. Returns those that no longer do."""
+        before = self._origins.get(host.name) or _OriginHolds()
+        if (len(before.why), before.in_outage) == (len(host.awaiting), len(host.in_outage)):
+            return []
+        why = {origin: self._policy.why_origin_held(host, origin) for origin in host.awaiting}
+        for origin, reason in why.items():
+            if reason is not before.why.get(origin):
+                self._lanes.change("hold", origin, str(reason))
+        if why:
+            self._origins[host.name] = _OriginHolds(why, len(host.in_outage))
+        else:
+            del self._origins[host.name]
+        return [origin for origin in before.why if origin not in why]
+
+    def _update_host(self, host: Host) -> None:
+        why, hold = self._policy.why_held(host), self._hosts.get(host.name)
+        if why is not None:
+            self._hold(host, why)
+        elif hold is None:
+            if host.throttle.is_limited:  # such as by a pause that another worker has told us of
+                self._let_go(host, origin="")
+        # Another worker may know of a limit that we do not, so a popped request goes alone.
+        elif hold.why is not None or not host.load:
+            del self._hosts[host.name]
+            self._let_go(host, hold.origin)
+
+    def _hold(self, host: Host, why: WaitReason) -> None:
+        """A request that has waited for its rules, or comes from outside the scheduler, has no
+        turn from a pop. It waits for the workers that held the host first, and then for its gap."""
+        hold = self._hosts.setdefault(host.name, _Hold(why=None, has_turn=False))
+        needs_turn = host.throttle.is_limited and not hold.has_turn
+        if why is hold.why and not needs_turn:
+            return
+        hold.why = why
+        due_in_ms = self._lanes.ask("hold", host.name, str(why))
+        if not needs_turn:
+            return
+        if due_in_ms is not None and due_in_ms < 0:
+            self._policy.delay_requests(host, _WAIT_FOR_TURN_SECONDS)
+            self._policy.look_again(host, _ASK_AGAIN_SECONDS)
+        else:
+            hold.has_turn = True
+            self._policy.delay_requests(host, (due_in_ms or 0) / 1000)
+
+    def _let_go(self, host: Host, origin: str) -> None:
+        pace, rest = self._policy.why_limited(host), self._policy.rest(host)
+        if pace is None and not host.is_known:
+            self._lanes.change("let_go", host.name)
+        else:
+            gap_ms = host.throttle.gap * 1000
+            self._lanes.change(
+                "set_pace", host.name, rest * 1000, str(pace or FREE), gap_ms, origin
+            )
+        self._wake_in(rest)

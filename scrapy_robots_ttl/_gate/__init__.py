@@ -1,0 +1,1 @@
+"""The gate that every request passes. Start at ``gate.py``."""

@@ -1,0 +1,1 @@
+"""The job directory, and requests that are kept for later."""

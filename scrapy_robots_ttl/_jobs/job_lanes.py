@@ -1,0 +1,305 @@
+"""The lanes of a job directory, which survive a kill at any moment.
+
+Between runs a job is in Scrapy's own queue files, so that Scrapy's default queue can resume it.
+Those files do not survive a kill while they are in use. So a run copies them into a database
+before it removes them, and at a clean stop writes them again before it removes the database.
+While the database exists, it is the job, and any queue files are left over from such a copy.
+
+A popped request stays in the database until whatever follows from it is there too. Each commit
+also notes the length of ``requests.seen``, and so is a state that a later run can start from.
+"""
+
+import logging
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+
+from .._pace.lanes import Lanes, origin_in
+from .._pace.link import QueueLink
+from .._runtime import Cancel
+from .._text import shown
+from . import jobdir
+from .equality import DUPLICATES_STAT, RequestKeys, is_new_start_request
+from .job_database import FILE_NAME, JobDatabase, Row
+from .job_files import Findings, JobFiles
+from .lane_files import LaneFiles
+from .scrapy_hooks import SeenFile, call_when_finished, flush_feeds
+from .scrapy_lanes import ScrapyLanes
+from .serializer import Serializers, serializers_of
+
+#: The finish reason of a crawl whose job directory cannot be written.
+JOB_FAILED = "robots_job_failed"
+#: A kill undoes at most this much of the crawl, which the next run does again.
+_COMMIT_SECONDS = 0.1
+
+
+def open_lanes(
+    link: QueueLink, crawler: Crawler, queue_class: Any, directory: str, saved: Any, **kwargs: Any
+) -> Lanes:
+    """The arguments are those that Scrapy gives a priority queue for its job directory."""
+    Path(directory).mkdir(parents=True, exist_ok=True)
+    jobdir.mark_format(Path(directory))
+    jobdir.protect_spider_state(crawler, Path(directory))
+    serializers = serializers_of(crawler, directory, queue_class, kwargs.get("start_queue_cls"))
+    if serializers is not None:
+        return JobLanes(link, crawler, directory, saved, serializers)
+    jobdir.refuse_if_killed(Path(directory))
+    link.log(
+        logging.WARNING,
+        "SCHEDULER_DISK_QUEUE or SCHEDULER_START_DISK_QUEUE names a class with storage of its "
+        "own, so a kill can lose this job's requests, and equal kept requests are not merged. "
+        "To have both, use a class of scrapy.squeues or a subclass of one.",
+    )
+    return ScrapyLanes(crawler, queue_class, directory, saved, **kwargs)
+
+
+@dataclass(slots=True)
+class _Lane:
+    length: int
+    rank: float
+
+
+class _DatabaseFailed(ValueError):
+    """A ValueError, so that Scrapy keeps the request in memory while the crawl closes."""
+
+
+class JobLanes:
+    def __init__(
+        self,
+        link: QueueLink,
+        crawler: Crawler,
+        directory: str,
+        saved: Any,
+        serializers: Serializers,
+    ) -> None:
+        assert crawler.spider is not None
+        self._link = link
+        self._crawler = crawler
+        self._directory = Path(directory)
+        self._serializers = serializers
+        self._keys = RequestKeys(crawler.spider)
+        self._seen_file = SeenFile(crawler)
+        #: The row of each request that Scrapy is working on.
+        self._taken: WeakKeyDictionary[Request, int] = WeakKeyDictionary()
+        self._cancel_commit: Cancel | None = None
+        self._has_failed = False
+        call_when_finished(crawler, self._finished)
+
+        self._database = JobDatabase(self._directory)
+        self._files = JobFiles(
+            LaneFiles(crawler, directory), self._database, serializers, self._keys
+        )
+        try:
+            self._resume(saved)
+        except BaseException:
+            self._database.close()
+            raise
+
+    # Opening
+
+    def _resume(self, saved: Any) -> None:
+        """*saved* is what ``active.json`` held."""
+        database = self._database
+        jobdir.mark_stage(self._directory, jobdir.COPYING)
+        findings = Findings()
+        listed = {}
+        if isinstance(saved, dict):
+            listed = saved
+        if database.is_new or listed:
+            findings = self._files.read_all(listed)
+        self._salvage()
+        if not database.is_new:
+            database.put_back_taken()
+            self._seen_file.cut_to(database.seen_size() or 0)
+        #: Only these origins' requests need to be compared with kept ones.
+        self._origins_with_kept = set(map(origin_in, database.note_kept_requests()))
+        self._lanes = {name: _Lane(length, rank) for name, length, rank in database.lanes()}
+        database.commit(self._seen_file.flush(), is_durable=bool(self._lanes))
+        jobdir.mark_stage(self._directory, jobdir.IN_DATABASE)
+        self._report(findings, expects_database=saved == jobdir.IN_DATABASE)
+        self._files.files.remove_all()
+
+    def _salvage(self) -> None:
+        for row in self._database.salvage():
+            serializer = self._serializers.of(row.is_start)
+            with suppress(Exception):  # the row is damaged too, which one message covers
+                serializer.loads(row.data)
+                self._database.add([row], is_lifo=serializer.is_lifo)
+
+    def _report(self, findings: Findings, expects_database: bool) -> None:
+        job = f"JOBDIR {self._directory.parent}"
+        count = sum(lane.length for lane in self._lanes.values())
+        if self._database.damaged_file is not None:
+            findings.damage.append(f"any that could not be read from {self._database.damaged_file}")
+        elif expects_database and self._database.is_new:
+            findings.damage.append(f"any that were only in {FILE_NAME}, which is missing or empty")
+        if findings.damage:
+            self._link.log(
+                logging.ERROR,
+                f"{job} is damaged. Requests lost: {findings.damage_in_short()}. The other "
+                f"{count} go on. If a run was killed, it may have fetched the lost ones. To be "
+                "sure of them, crawl with a new JOBDIR.",
+            )
+        elif findings.unlisted:
+            self._link.log(
+                logging.WARNING,
+                f"{job} holds {findings.unlisted} requests that its active.json does not list, as "
+                "after a kill. They are resumed too, and some may be fetched a second time. If "
+                "the killed run was of an earlier release or of Scrapy's own queue, the requests "
+                "that it had under way are lost.",
+            )
+        elif not self._database.is_new:
+            self._link.log(
+                logging.INFO,
+                f"The last run of {job} did not stop cleanly. Its {count} requests are resumed, "
+                "and those that were under way are fetched again.",
+            )
+
+    # For the queue
+
+    def names(self) -> list[str]:
+        return list(self._lanes)
+
+    def length(self, name: str) -> int:
+        if name not in self._lanes:
+            return 0
+        return self._lanes[name].length
+
+    def rank(self, name: str) -> float:
+        return self._lanes[name].rank
+
+    def push(self, name: str, request: Request) -> None:
+        with self._changing():
+            key = self._key_if_kept_before(name, request)
+            if key and is_new_start_request(request) and self._database.claim_start_request(key):
+                self._crawler.stats.inc_value(DUPLICATES_STAT)
+                return
+            self._add(name, request, key)
+            if self._seen_file.is_elsewhere:  # it cannot be cut back, so we must not lag behind it
+                flush_feeds(self._crawler)
+                self._database.commit(seen_size=0)
+
+    def set_aside(self, name: str, request: Request) -> None:
+        key = self._keys.key_of(request)
+        with self._changing():
+            self._add(name, request, key)
+            if key is not None:
+                self._database.note_kept(key)
+                self._origins_with_kept.add(origin_in(name))
+
+    def pop(self, name: str) -> Request | None:
+        lane = self._lanes.pop(name)
+        with suppress(_DatabaseFailed), self._changing():
+            first, *others = self._database.first_two(name)
+            self._database.take(first.id)
+            if others:
+                self._lanes[name] = _Lane(lane.length - 1, others[0].rank)
+            try:
+                request = self._serializers.of(first.is_start).loads(first.data)
+            except Exception as error:  # such as a callback that the spider no longer has
+                self._database.delete(first.id)
+                self._report_unreadable(name, error)
+                return None
+            self._taken[request] = first.id
+            return request
+        return None
+
+    def peek(self, name: str) -> Request | None:
+        first = self._database.first_two(name)[0]
+        return self._serializers.of(first.is_start).loads(first.data)
+
+    def close(self) -> object:
+        if self._cancel_commit is not None:
+            self._cancel_commit()
+        self._commit()
+        if self._has_failed:
+            return jobdir.IN_DATABASE
+        try:
+            listed = self._files.write_all(self._lanes, self._origins_with_kept)
+            jobdir.mark_stage(self._directory, jobdir.COPYING)
+        except (OSError, sqlite3.Error) as error:
+            self._database.close()
+            self._link.log(
+                logging.WARNING,
+                f"The queue files of JOBDIR {self._directory.parent} could not be written: "
+                f"{shown(error)}. Nothing is lost, but only HostPriorityQueue can resume the job.",
+            )
+            self._files.files.remove_all()
+            return jobdir.IN_DATABASE
+        self._database.remove()
+        return listed
+
+    # Storing
+
+    def _key_if_kept_before(self, origin: str, request: Request) -> str | None:
+        if origin not in self._origins_with_kept:
+            return None
+        key = self._keys.key_of(request)
+        if key is None or not self._database.was_kept(key):
+            return None
+        return key
+
+    def _add(self, name: str, request: Request, key: str | None) -> None:
+        is_start = bool(self._serializers.start and request.meta.get("is_start_request"))
+        serializer = self._serializers.of(is_start)
+        row = Row(name, -float(request.priority), is_start, key, serializer.dumps(request))
+        if not self._database.add([row], is_lifo=serializer.is_lifo):
+            self._crawler.stats.inc_value(DUPLICATES_STAT)
+            return
+        lane = self._lanes.setdefault(name, _Lane(0, row.rank))
+        lane.length += 1
+        lane.rank = min(lane.rank, row.rank)
+
+    def _finished(self, request: Request) -> None:
+        row_id = self._taken.pop(request, None)
+        if row_id is not None:
+            with suppress(_DatabaseFailed), self._changing():
+                self._database.delete(row_id)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """A commit follows soon. It comes from a timer, and so never between the duplicates
+        filter's seeing a request and the request's push."""
+        try:
+            yield
+        except sqlite3.Error as error:
+            self._fail(error)
+            raise _DatabaseFailed(error) from error
+        if self._cancel_commit is None:
+            self._cancel_commit = self._link.runtime.later(_COMMIT_SECONDS, self._commit)
+
+    def _commit(self) -> None:
+        self._cancel_commit = None
+        flush_feeds(self._crawler)  # a page that is committed as done never gives its items again
+        try:
+            self._database.commit(self._seen_file.flush())
+        except (OSError, sqlite3.Error) as error:
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        """SQLite may have undone part of the transaction, so nothing more may be committed."""
+        if self._has_failed:
+            return
+        self._has_failed = True
+        self._database.close()
+        self._link.log(
+            logging.ERROR,
+            f"JOBDIR {self._directory.parent} cannot be written: {shown(error)}. The crawl stops. "
+            "The job is whole as of a moment ago: free some space or mend the disk, and resume it.",
+        )
+        closing = self._crawler.engine.close_spider_async(reason=JOB_FAILED)
+        self._link.runtime.spawn(closing, until_close=False)
+
+    def _report_unreadable(self, lane: str, error: Exception) -> None:
+        self._link.log(
+            logging.ERROR,
+            f"A request of {shown(origin_in(lane))} in JOBDIR {self._directory.parent} cannot be "
+            f"read, and is lost: {shown(repr(error))}. Has the spider changed since it was queued?",
+        )

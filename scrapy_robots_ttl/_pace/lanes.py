@@ -1,0 +1,58 @@
+"""A lane is the queue of one origin, by priority. Kept requests have lanes of their own."""
+
+import secrets
+from typing import Protocol
+
+from scrapy import Request
+
+from .._origin import origin_of
+
+#: The lane of requests that are not HTTP, or whose host is not valid.
+NO_ORIGIN = "(no origin)"
+
+
+class Lanes(Protocol):
+    """Where HostPriorityQueue stores its requests. A lane exists while it is not empty."""
+
+    def names(self) -> list[str]: ...
+
+    def length(self, name: str) -> int: ...
+
+    def rank(self, name: str) -> float:
+        """The priority of the lane's next request, negated."""
+
+    def push(self, name: str, request: Request) -> None:
+        """Raises ValueError if the request cannot be stored."""
+
+    def set_aside(self, name: str, request: Request) -> None:
+        """The same for a kept request."""
+
+    def pop(self, name: str) -> Request | None:
+        """None if the request is lost to damage. The lane is shorter in any case."""
+
+    def peek(self, name: str) -> Request | None: ...
+
+    def close(self) -> object:
+        """Returns what Scrapy is to save in ``active.json``."""
+
+
+def lane_of(request: Request) -> str:
+    try:
+        return origin_of(request.url)
+    except ValueError:
+        return NO_ORIGIN
+
+
+def new_kept_lane(origin: str) -> str:
+    """A name of its own, since the origin's last kept lane may have been released and still
+    hold requests."""
+    return f"{origin} kept {secrets.token_hex(4)}"
+
+
+def origin_in(lane: str) -> str:
+    return lane.partition(" kept ")[0]
+
+
+def is_origin(name: str) -> bool:
+    """False for NO_ORIGIN, and for a lane of Scrapy's default queue, which has a slot's name."""
+    return name.startswith(("http://", "https://"))

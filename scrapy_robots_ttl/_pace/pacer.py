@@ -1,0 +1,279 @@
+"""Each host's throttle, the requests on their way to it, and which of them goes next."""
+
+from __future__ import annotations
+
+import math
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from .._runtime import Event, Runtime, Wait
+from .._settings.config import Config
+from ..stores._client import StoreClient
+from .backoff import Pause
+from .groups import pace_group_of
+from .throttle import HostThrottle
+
+_MAX_IDLE_HOSTS = 10_000
+#: A host whose rules were just loaded goes first this many times. In strict rotation on a broad
+#: crawl they would be evicted between its requests, and each would have to load them again.
+_BURST = 16
+_SHORTEST_LEASE_POLL_SECONDS = 0.02
+
+
+@dataclass(slots=True, eq=False)
+class Host:
+    """A host, or a group of hosts that is paced as one."""
+
+    name: str
+    throttle: HostThrottle
+    #: Whether the queue may hand out several of its requests at once. Until its rules are in
+    #: memory it may turn out to have a pace, so one request goes first.
+    is_known: bool = False
+    has_timer: bool = False
+    #: How many more times it goes before other hosts.
+    burst: int = 0
+    #: How many requests have stepped aside.
+    aside: int = 0
+    #: How many requests are waiting for rules, by origin.
+    awaiting: dict[str, int] = field(default_factory=dict)
+    #: The origins in *awaiting* whose robots.txt has failed.
+    in_outage: set[str] = field(default_factory=set)
+    #: Requests waiting for their turn, oldest first, each with its wake-up event.
+    line: dict[Visit, Event] = field(default_factory=dict)
+
+    @property
+    def load(self) -> int:
+        return self.throttle.load
+
+
+@dataclass(slots=True, eq=False)
+class Visit:
+    """What the pacer knows of one request, for as long as it is in the downloader."""
+
+    host: Host
+    origin: str
+    awaits_rules: bool = False
+    #: Whether it waits for something of its own, so that the host's other requests go ahead.
+    is_aside: bool = False
+    #: Whether it holds the host's lease in a shared store.
+    has_lease: bool = False
+    #: The throttle's count of slowdowns when the request got its turn; None while it has none.
+    slowdowns: int | None = None
+
+    @property
+    def has_valid_turn(self) -> bool:
+        """Whether the request has its turn, and the host has not slowed down since."""
+        return self.slowdowns == self.host.throttle.slowdowns
+
+
+class Pacer:
+    def __init__(
+        self,
+        runtime: Runtime,
+        config: Config,
+        store: StoreClient,
+        wake_engine: Callable[[], None],
+        can_load_rules: Callable[[], bool],
+        *,
+        is_resumed: bool,
+    ) -> None:
+        self._runtime = runtime
+        self._config = config
+        self._store = store
+        self._wake_engine = wake_engine
+        #: False while so many rules are being loaded that a new host should stay in the queue.
+        self.can_load_rules = can_load_rules
+        #: Each hears a host's name whenever the host may have become due, or stopped being so.
+        self.listeners: list[Callable[[str], None]] = []
+        #: The least recently used first.
+        self.hosts: OrderedDict[str, Host] = OrderedDict()
+        # When the latest request to any forgotten host ended. A host that we do not know
+        # counts from here, so forgetting one can lengthen a gap and never shorten it.
+        # The last run of a resumed job may have asked any host a moment ago.
+        self._forgotten_until = runtime.monotonic() if is_resumed else -math.inf
+
+    # Hosts
+
+    def name_for(self, origin: str) -> str:
+        """The name that an origin's pace is kept under."""
+        return pace_group_of(origin, self._config)
+
+    def host(self, name: str) -> Host:
+        host = self.hosts.get(name)
+        if host is None:
+            self._forget_idle_hosts()
+            host = self.hosts[name] = Host(name, HostThrottle(self._forgotten_until))
+        return host
+
+    def rules_evicted(self, origin: str) -> None:
+        """Its next request must load them again, and so keep to the limit on loads."""
+        host = self.hosts.get(self.name_for(origin))
+        if host is not None:
+            host.is_known = False
+
+    def set_pause(self, host: Host, pause: Pause | None) -> None:
+        host.throttle.set_pause(pause)
+        self._reconsider(host)
+
+    def reconsider_in(self, seconds: float, host: Host) -> None:
+        """Tell the listeners of the host again after this long, and wake the engine."""
+        if not host.has_timer:
+            host.has_timer = True
+            self._runtime.later(seconds, lambda: self._reconsider(host))
+
+    # A request, in the order of its way
+
+    def arrive(self, origin: str) -> Visit:
+        host = self.host(self.name_for(origin))
+        host.throttle.load += 1
+        host.burst = max(host.burst - 1, 0)
+        self._changed(host)
+        return Visit(host, origin)
+
+    def await_rules(self, visit: Visit, *, is_in_outage: bool) -> None:
+        """The origin's other requests stay in the queue, and the host's other origins go on."""
+        host = visit.host
+        if is_in_outage:
+            host.in_outage.add(visit.origin)
+        self._give_back_lease(visit, after=0)
+        if not visit.awaits_rules:
+            visit.awaits_rules = True
+            host.throttle.load -= 1
+            host.awaiting[visit.origin] = host.awaiting.get(visit.origin, 0) + 1
+            host.line.pop(visit, None)
+        self._changed(host)
+
+    def rules_came(self, visit: Visit, asked: float | None, floor: float) -> None:
+        """*asked* is the gap that the rules ask for, and *floor* the user's own least gap."""
+        host = visit.host
+        has_changed = host.throttle.ask(visit.origin, asked, floor, self._runtime.monotonic())
+        was_known, host.is_known = host.is_known, True
+        self.stop_awaiting(visit)
+        if has_changed or not was_known:
+            self._reconsider(host)
+
+    def step_aside(self, visit: Visit) -> None:
+        """Let the queue hand out the host's other requests, until :meth:`step_back`."""
+        if not visit.is_aside:
+            visit.is_aside = True
+            visit.host.aside += 1
+            visit.host.throttle.load -= 1
+            visit.host.line.pop(visit, None)
+            self._reconsider(visit.host)
+
+    def step_back(self, visit: Visit) -> None:
+        if visit.is_aside:
+            visit.is_aside = False
+            visit.host.throttle.load += 1
+            visit.host.aside -= 1
+
+    def wait_for_turn(self, visit: Visit, rest: float) -> Wait | None:
+        """None when it is this request's turn, as far as this process goes.
+
+        *rest* is a gap that this one request needs before it, if longer than the host's.
+        """
+        host, throttle = visit.host, visit.host.throttle
+        if throttle.most_in_flight == math.inf:
+            return None
+        event = host.line.setdefault(visit, Event())
+        if next(iter(host.line)) is not visit:
+            return Wait(event)
+        opens_at = max(throttle.opens_at(), throttle.last_ended + rest)
+        seconds = opens_at - self._runtime.monotonic()
+        if seconds <= 0:
+            return None
+        return Wait(event, seconds)
+
+    def needs_lease(self, visit: Visit) -> bool:
+        return self._store.is_shared and visit.host.throttle.delay > 0 and not visit.has_lease
+
+    async def ask_for_lease(self, visit: Visit) -> None:
+        """Win the host's turn among all who share the store, or learn when to ask again."""
+        throttle = visit.host.throttle
+        visit.has_lease = True  # before the answer, so that a cancellation gives it back
+        taken_for = await self._store.acquire("pace " + visit.host.name, margin=throttle.delay)
+        if taken_for:
+            visit.has_lease = False
+            # A lease in use may end early, but then a whole delay follows: asking again
+            # within one delay never misses the opening.
+            seconds = min(taken_for, max(throttle.delay, _SHORTEST_LEASE_POLL_SECONDS))
+            throttle.not_before = self._runtime.monotonic() + seconds
+
+    def begin_turn(self, visit: Visit) -> None:
+        host = visit.host
+        host.throttle.in_flight += 1
+        visit.slowdowns = host.throttle.slowdowns
+        if host.line:
+            host.line.pop(visit, None)
+            self._changed(host)
+
+    def end_turn(self, visit: Visit, *, was_sent: bool) -> None:
+        """If the request was sent, the host's next gap starts now."""
+        host, now = visit.host, self._runtime.monotonic()
+        if was_sent:
+            host.throttle.last_ended = now
+        if visit.slowdowns is None:  # it has given up its turn already
+            return
+        visit.slowdowns = None
+        host.throttle.in_flight -= 1
+        if visit.has_lease:
+            gap = host.throttle.gap if was_sent else 0.0
+            self._give_back_lease(visit, after=max(gap, host.throttle.paused_for(now)))
+        if host.line:
+            self._changed(host)
+
+    def depart(self, visit: Visit, *, was_checked: bool) -> None:
+        host = visit.host
+        self.step_back(visit)
+        self.stop_awaiting(visit)
+        if not was_checked:
+            # An earlier middleware answers for this host, so its requests need not go singly.
+            host.is_known = True
+        host.throttle.load -= 1
+        host.line.pop(visit, None)
+        self._give_back_lease(visit, after=0)
+        self.hosts.move_to_end(host.name)
+        self._changed(host)
+
+    def stop_awaiting(self, visit: Visit) -> None:
+        if not visit.awaits_rules:
+            return
+        host = visit.host
+        visit.awaits_rules = False
+        host.throttle.load += 1
+        host.burst = _BURST
+        host.awaiting[visit.origin] -= 1
+        if not host.awaiting[visit.origin]:
+            del host.awaiting[visit.origin]
+            host.in_outage.discard(visit.origin)
+            self._reconsider(host)
+
+    def _give_back_lease(self, visit: Visit, after: float) -> None:
+        if visit.has_lease:
+            visit.has_lease = False
+            self._store.release("pace " + visit.host.name, after)
+
+    def _reconsider(self, host: Host) -> None:
+        """For a change that the engine would not notice: it looks only when a request ends."""
+        host.has_timer = False
+        self._changed(host)
+        self._wake_engine()
+
+    def _changed(self, host: Host) -> None:
+        if host.line:
+            first_in_line = next(iter(host.line.values()))
+            first_in_line.fire()
+        for listener in self.listeners:
+            listener(host.name)
+
+    def _forget_idle_hosts(self) -> None:
+        """Two for each new host, so that the count falls even if some are still busy."""
+        for _ in range(min(len(self.hosts) - _MAX_IDLE_HOSTS, 2)):
+            host = next(iter(self.hosts.values()))
+            has_requests = host.load or host.awaiting or host.aside
+            if has_requests or host.throttle.opens_at() > self._runtime.monotonic():
+                self.hosts.move_to_end(host.name)
+            else:
+                self._forgotten_until = max(self._forgotten_until, host.throttle.last_ended)
+                del self.hosts[host.name]

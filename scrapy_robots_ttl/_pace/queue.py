@@ -1,0 +1,195 @@
+"""The priority queue that keeps requests in the scheduler until their host is due."""
+
+from collections import OrderedDict
+from weakref import WeakSet
+
+from scrapy import Request
+
+from .host_lanes import HostLanes
+from .lanes import Lanes, lane_of, new_kept_lane, origin_in
+from .link import QueueLink
+from .pacer import Host
+from .waiting import Queued
+
+
+class LocalQueue:
+    """One lane for each origin. Of the hosts that are due, the least busy goes next, in turn.
+
+    A host that is found not to be due stops being a candidate until the pacer reports a change
+    in it. The cost of a request therefore does not depend on how many hosts wait.
+    """
+
+    def __init__(self, link: QueueLink, lanes: Lanes) -> None:
+        self._lanes = lanes
+        self._policy = link.policy
+        self._wake_engine = link.engine.wake
+        #: Every host that has requests, kept ones apart.
+        self._hosts: dict[str, HostLanes] = {}
+        self._length = 0
+        #: The hosts that may be due, by the policy's rank, and the rank of each.
+        self._candidates: dict[int, OrderedDict[str, None]] = {}
+        self._rank_of: dict[str, int] = {}
+        #: New hosts whose turn came while too many rules were being loaded. They go first.
+        self._put_off: OrderedDict[str, None] = OrderedDict()
+        #: By origin, the lane of its kept requests, which belongs to no host.
+        self._kept_lanes: dict[str, str] = {}
+        self._already_stored: WeakSet[Request] = WeakSet()
+        link.join(self)
+        for lane in lanes.names():  # kept ones too: each run judges them again
+            self._note_growth(lane, lanes.length(lane))
+
+    # For Scrapy's scheduler
+
+    def __len__(self) -> int:
+        return self._length
+
+    def push(self, request: Request) -> None:
+        if request in self._already_stored:
+            self._already_stored.remove(request)
+            return
+        lane = lane_of(request)
+        before = self._lanes.length(lane)
+        self._lanes.push(lane, request)
+        self._note_growth(lane, self._lanes.length(lane) - before)
+
+    def pop(self) -> Request | None:
+        while (lane := self._next_lane()) is not None:
+            before = self._lanes.length(lane)
+            try:
+                request = self._lanes.pop(lane)
+            finally:
+                self._note_pop(lane, before)
+            if request is not None:
+                self._policy.note_popped(origin_in(lane))
+                return request
+        return None
+
+    def peek(self) -> Request | None:
+        lane = self._next_lane()
+        if lane is None:
+            return None
+        return self._lanes.peek(lane)
+
+    def close(self) -> object:
+        return self._lanes.close()
+
+    # For the crawl
+
+    def set_aside(self, origin: str, request: Request) -> None:
+        lane = self._kept_lanes.get(origin) or new_kept_lane(origin)
+        self._lanes.set_aside(lane, request)
+        self._already_stored.add(request)
+        if self._lanes.length(lane):  # or an equal request is still queued, and stands for it
+            self._kept_lanes[origin] = lane
+
+    def release(self, origin: str) -> None:
+        if origin in self._kept_lanes:
+            lane = self._kept_lanes.pop(origin)
+            self._note_growth(lane, self._lanes.length(lane))
+            self._wake_engine()
+
+    def kept(self) -> dict[str, int]:
+        return {origin: self._lanes.length(lane) for origin, lane in self._kept_lanes.items()}
+
+    def queued(self) -> dict[str, Queued]:
+        return {
+            name: Queued(sum(map(self._lanes.length, lanes.names())))
+            for name, lanes in self._hosts.items()
+        }
+
+    @property
+    def backlog(self) -> int:
+        return self._length
+
+    def done(self, request: Request) -> None:
+        pass
+
+    def has_due(self) -> bool:
+        return self._next_lane() is not None
+
+    def host_changed(self, name: str) -> None:
+        lanes = self._hosts.get(name)
+        if lanes is None:
+            return
+        host = self._policy.host(name)
+        if host is not None:
+            if len(host.awaiting) < lanes.origins_awaiting:
+                lanes.wake()
+            lanes.origins_awaiting = len(host.awaiting)
+        rank = self._policy.rank(host)
+        if rank != self._rank_of.get(name):
+            self._drop_candidate(name)
+            self._rank_of[name] = rank
+            self._candidates.setdefault(rank, OrderedDict())[name] = None
+
+    # Choosing the next lane
+
+    def _next_lane(self) -> str | None:
+        while (name := self._next_candidate()) is not None:
+            host = self._policy.host(name)
+            lane = self._due_lane(host, self._hosts[name])
+            if lane is not None and self._has_rules_or_can_load_them(host):
+                return lane
+            self._drop_candidate(name)
+            if lane is not None:
+                self._put_off[name] = None
+        return None
+
+    def _next_candidate(self) -> str | None:
+        lowest_rank = min(self._candidates, default=0)
+        if self._put_off and lowest_rank >= 0 and self._policy.can_load_rules():
+            return next(iter(self._put_off))
+        if self._candidates:
+            return next(iter(self._candidates[lowest_rank]))
+        return None
+
+    def _due_lane(self, host: Host | None, lanes: HostLanes) -> str | None:
+        if host is None:
+            return lanes.first()
+        if not self._policy.is_due(host):
+            return None
+        lanes.origins_awaiting = len(host.awaiting)
+        if not host.awaiting:
+            return lanes.first()
+        return lanes.first(lambda lane: bool(self._policy.why_origin_held(host, origin_in(lane))))
+
+    def _has_rules_or_can_load_them(self, host: Host | None) -> bool:
+        return (host is not None and host.is_known) or self._policy.can_load_rules()
+
+    def _drop_candidate(self, name: str) -> None:
+        self._put_off.pop(name, None)
+        rank = self._rank_of.pop(name, None)
+        if rank is None:
+            return
+        del self._candidates[rank][name]
+        if not self._candidates[rank]:
+            del self._candidates[rank]
+
+    # Keeping each host's lanes in order
+
+    def _note_growth(self, lane: str, added: int) -> None:
+        if not added:
+            return
+        self._length += added
+        name = self._policy.name_for(origin_in(lane))
+        if name not in self._hosts:
+            self._hosts[name] = HostLanes()
+        old_rank, rank = self._hosts[name].rank_of(lane), self._lanes.rank(lane)
+        if rank != old_rank:
+            self._hosts[name].place(lane, rank)
+        if old_rank is None:
+            self.host_changed(name)
+
+    def _note_pop(self, lane: str, length_before: int) -> None:
+        """The lane goes behind its host's other lanes, and the host behind the other hosts."""
+        name = self._policy.name_for(origin_in(lane))
+        lanes, length = self._hosts[name], self._lanes.length(lane)
+        self._length -= length_before - length
+        if length:
+            lanes.place(lane, self._lanes.rank(lane))
+        else:
+            lanes.remove(lane)
+            if not lanes:
+                del self._hosts[name]
+        self._drop_candidate(name)
+        self.host_changed(name)

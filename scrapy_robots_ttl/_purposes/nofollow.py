@@ -1,0 +1,118 @@
+"""The links that a page asks crawlers not to follow."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+from urllib.parse import parse_qsl, urljoin
+
+from w3lib.html import get_base_url, strip_html5_whitespace
+from w3lib.url import safe_url_string
+
+from .._markup import ascii_compatible
+from .._origin import origin_of, target_of
+from .._robotstxt.patterns import spelled
+from .directives import directives_of
+from .meta_tags import Signal, meta_tags, select
+
+#: A <link> with one of these leads to a page. Others load a style sheet, an icon and the like.
+_PAGE_RELATIONS = frozenset(["next", "prev", "previous", "alternate", "canonical", "nofollow"])
+#: Scrapy looks for <base> in this many characters, and its requests are what we must recognise.
+_BASE_WINDOW = 4096
+
+
+class _Address(NamedTuple):
+    """What all spellings of a URL share: no fragment, one way to escape, a sorted query."""
+
+    origin: str
+    path: str
+    query: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Links:
+    """A set of URLs. ``request.url in links`` holds however the request was made from the link."""
+
+    _addresses: frozenset[_Address] = frozenset()
+
+    def __contains__(self, url: str) -> bool:
+        return bool(self._addresses) and _address(url) in self._addresses
+
+    def __len__(self) -> int:
+        return len(self._addresses)
+
+
+def says_nofollow(signals: Iterable[Signal], agent: str) -> bool:
+    """Whether a header or a tag says "nofollow" or "none", to everyone or to *agent*."""
+    for signal in signals:
+        directives = directives_of(signal, agent)
+        if directives is not None and directives.words & {"nofollow", "none"}:
+            return True
+    return False
+
+
+def nofollow_links(
+    html: bytes, url: str, encoding: str, x_robots_tags: Sequence[str], agent: str
+) -> Links:
+    """The links of the page at *url* that *agent* should not follow.
+
+    That is all of them if the page says nofollow, in a tag or in one of its X-Robots-Tag header
+    lines. Otherwise it is those that appear only with rel="nofollow". The page's own URL is never
+    among them, so that a callback can retry it. A page that says neither is not parsed.
+    """
+    headers = [Signal("X-Robots-Tag", line) for line in x_robots_tags]
+    is_all_nofollow = says_nofollow([*headers, *meta_tags(html).tags], agent)
+    if not is_all_nofollow and b"nofollow" not in ascii_compatible(html).lower():
+        return Links()
+
+    text = html.decode(encoding, "replace")
+    marked, unmarked = _hrefs(text)
+    if is_all_nofollow:
+        marked, unmarked = marked | unmarked, set()
+    if not marked:
+        return Links()
+    base_url = get_base_url(text[:_BASE_WINDOW], url, encoding)
+    addresses = set(_addresses(marked, base_url, encoding))
+    addresses.difference_update(_addresses(unmarked, base_url, encoding), [_address(url)])
+    return Links(frozenset(addresses))
+
+
+def _hrefs(html: str) -> tuple[set[str], set[str]]:
+    """Those with rel="nofollow", and those without."""
+    marked, unmarked = set(), set()
+    for element in select(html.encode(errors="replace"), "//a[@href]|//area[@href]|//link[@href]"):
+        relations = element.get("rel", "").lower().replace(",", " ").split()
+        if element.tag == "link" and _PAGE_RELATIONS.isdisjoint(relations):
+            continue
+        if "nofollow" in relations:
+            marked.add(element.get("href"))
+        else:
+            unmarked.add(element.get("href"))
+    return marked, unmarked
+
+
+def _addresses(hrefs: set[str], base_url: str, encoding: str) -> Iterator[_Address]:
+    for href in hrefs:
+        try:
+            urls = _as_requested(urljoin(base_url, strip_html5_whitespace(href)), encoding)
+        except ValueError:
+            continue  # no request can be made from it either
+        yield from filter(None, map(_address, urls))
+
+
+def _as_requested(url: str, encoding: str) -> list[str]:
+    """response.follow and LinkExtractor escape a query in the page's encoding, Request in UTF-8."""
+    if url.isascii():
+        return [url]
+    return [safe_url_string(url, encoding), safe_url_string(url)]
+
+
+def _address(url: str) -> _Address | None:
+    """None unless the URL is http or https."""
+    try:
+        origin = origin_of(url)
+    except ValueError:
+        return None
+    path, _, query = target_of(url).partition("?")
+    # As Latin-1, every escaped octet stays distinct.
+    parameters = parse_qsl(query, keep_blank_values=True, encoding="latin-1")
+    return _Address(origin, spelled(path), tuple(sorted(parameters)))

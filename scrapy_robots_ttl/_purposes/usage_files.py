@@ -1,0 +1,123 @@
+"""ROBOTS_TTL_USAGE_FILES: which tdmrep.json and RSL documents an origin has, and what they say.
+
+They are fetched, cached, stored and retried by a second instance of what does that for
+robots.txt. There, the file's URL stands where robots.txt has its origin.
+"""
+
+from dataclasses import dataclass, replace
+
+from cachetools import LRUCache
+
+from .._origin import origin_of
+from .._rules.cache import RulesCache
+from .._rules.context import Query
+from .._rules.effective import EffectiveRules
+from .._rules.listener import OnUsageFile
+from .._rules.policy import RulesState
+from .._settings.config import Config
+from .._settings.words import UsageFileKind
+from . import rsl, tdmrep
+from .files import DISALLOWED, UsageFile
+
+#: A robots.txt that names more documents than this gets no more requests for them.
+_MAX_LICENSES = 5
+#: What parsed files may take, counted by their bodies.
+_MAX_PARSED_BYTES = 2 * 1024 * 1024
+_OVERHEAD_BYTES = 1000
+_MAX_ORIGINS = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """A file that applies to an origin."""
+
+    kind: UsageFileKind
+    url: str
+    #: Why it must not be fetched, if it must not.
+    obstacle: str | None = None
+
+
+class UsageFiles:
+    def __init__(self, config: Config, cache: RulesCache, on_read: OnUsageFile) -> None:
+        self.cache = cache
+        self._config = config
+        self._on_read = on_read
+        #: So that each file is parsed once. Equal files are equal keys.
+        self._parsed: LRUCache[UsageFile, UsageFile] = LRUCache(_MAX_PARSED_BYTES, _weight)
+        self._asked: LRUCache[str, dict[str, Query]] = LRUCache(_MAX_ORIGINS)
+
+    def wanted(self, rules: EffectiveRules) -> list[Wanted]:
+        """*rules* are the origin's robots.txt, which names its RSL documents."""
+        if rules.state is RulesState.UNAVAILABLE:
+            return []
+        self._asked.pop(rules.origin, None)  # robots.txt may name other documents now
+        kinds, wanted = self._config.usage_files, []
+        if UsageFileKind.TDMREP in kinds and self._config.stance.purposes & tdmrep.PURPOSES:
+            wanted.append(
+                _unless_disallowed(UsageFileKind.TDMREP, rules.origin + tdmrep.PATH, rules)
+            )
+        if UsageFileKind.RSL in kinds and rules.parsed is not None:
+            for number, written in enumerate(rules.parsed.group.license_urls[: _MAX_LICENSES + 1]):
+                wanted.append(_license(written, number, rules))
+        return wanted
+
+    def query(self, wanted: Wanted, for_rules: Query) -> Query:
+        """The file is fetched as the page's robots.txt is. A login goes to its own origin alone."""
+        has_login = for_rules.has_login and origin_of(wanted.url) == for_rules.origin
+        query = replace(for_rules, origin=wanted.url, has_login=has_login)
+        self._asked.setdefault(for_rules.origin, {})[wanted.url] = replace(query, page=None)
+        return query
+
+    def add(
+        self, rules: EffectiveRules, wanted: Wanted, found: EffectiveRules | None
+    ) -> EffectiveRules:
+        """*rules* with one more file. *found* is the cache's answer, if the cache was asked."""
+        if found is not None and found.state in (RulesState.UNAVAILABLE, RulesState.OPEN):
+            if rules.state is RulesState.UNAVAILABLE:
+                return rules
+            return replace(rules, state=found.state, trouble=found.trouble, unreadable=wanted.url)
+        file = self._file(rules.origin, wanted, found)
+        if file not in self._parsed:
+            self._parsed[file] = file
+            self._on_read(file)
+        return replace(rules, usage_files=(*rules.usage_files, self._parsed[file]))
+
+    def seconds_until_due(self, origin: str) -> list[float]:
+        """For each file of the origin's that has been asked for."""
+        return list(map(self.cache.seconds_until_due, self._asked.get(origin, {}).values()))
+
+    def _file(self, origin: str, wanted: Wanted, found: EffectiveRules | None) -> UsageFile:
+        file = UsageFile(wanted.kind, wanted.url, origin, self._config.stance.purposes)
+        if found is None:
+            return replace(file, missing=wanted.obstacle)
+        if found.parsed is None:
+            assert found.trouble is not None
+            return replace(file, missing=found.trouble.reason)
+        copy = found.parsed.copy
+        if not copy.is_file:
+            return replace(file, missing=f"HTTP {copy.status}")
+        if copy.cut_at:
+            return replace(file, missing=f"it is larger than {copy.cut_at} bytes")
+        return replace(file, body=copy.body)
+
+
+def _license(written: str, number: int, rules: EffectiveRules) -> Wanted:
+    if number >= _MAX_LICENSES:
+        return Wanted(UsageFileKind.RSL, written, f"only {_MAX_LICENSES} documents are read")
+    try:
+        url = rsl.document_url(written, rules.origin)
+    except ValueError as error:
+        return Wanted(UsageFileKind.RSL, written, str(error))
+    return _unless_disallowed(UsageFileKind.RSL, url, rules)
+
+
+def _unless_disallowed(kind: UsageFileKind, url: str, rules: EffectiveRules) -> Wanted:
+    """A file on another origin is judged by that origin's rules, when it is requested."""
+    is_here = origin_of(url) == rules.origin
+    if is_here and rules.parsed is not None and not rules.parsed.group.allows(url):
+        return Wanted(kind, url, DISALLOWED)
+    return Wanted(kind, url)
+
+
+def _weight(file: UsageFile) -> int:
+    return min(len(file.body) + _OVERHEAD_BYTES, _MAX_PARSED_BYTES)

@@ -1,0 +1,1 @@
+"""Reading a robots.txt: its lines, groups and patterns. No Scrapy, I/O or clock."""

@@ -1,0 +1,121 @@
+"""What content may be used for, and each signal's words for it. The drafts' labels will change."""
+
+import re
+from typing import NamedTuple
+
+import http_sf
+
+from .._text import Word
+
+
+class Purpose(Word):
+    SEARCH = "search"
+    AI_INPUT = "ai-input"
+    AI_TRAIN = "ai-train"
+
+
+_SEARCH = {Purpose.SEARCH}
+_INPUT = {Purpose.AI_INPUT}
+_TRAIN = {Purpose.AI_TRAIN}
+_AI = _INPUT | _TRAIN
+
+#: For each signal, the purposes that each of its labels bears on.
+LABELS: dict[str, dict[str, set[Purpose]]] = {
+    "content-usage": {"search": _SEARCH, "ai-use": _INPUT, "train-ai": _TRAIN},
+    "content-signal": {"search": _SEARCH, "ai-input": _INPUT, "ai-train": _TRAIN},
+    "user-agent": {"__usage_ai-training": _TRAIN},
+    "tdm-reservation": {"1": _AI},
+    "robots": {
+        "noindex": _SEARCH,
+        "none": _SEARCH,
+        "unavailable_after": _SEARCH,
+        "noimageindex": _SEARCH,
+        "noai": _AI,
+        "noml": _AI,
+        "noimageai": _AI,
+        "ai-training:disallow": _TRAIN,
+        "ai-grounding:disallow": _INPUT,
+    },
+    "rsl": {
+        "all": _SEARCH | _AI,
+        "search": _SEARCH,
+        "ai-all": _AI,
+        "ai-input": _INPUT,
+        "ai-train": _TRAIN,
+        # Older documents borrow the words of Content-Usage.
+        "ai-use": _INPUT,
+        "train-ai": _TRAIN,
+    },
+}
+#: The robots labels that count only on an image.
+IMAGE_LABELS = frozenset(["noimageai", "noimageindex"])
+#: The robots labels that keep a page out of search results.
+INDEXING_LABELS = frozenset(["noindex", "none", "unavailable_after"])
+#: Each addresses one vendor, so it is reported, and obeyed only through ROBOTS_TTL_ALSO_OBEY.
+VENDOR_TOKENS = ("gptbot", "claudebot", "google-extended", "applebot-extended", "ccbot")
+
+_PAIR = re.compile(r"([\w-]{1,40})[ \t]{0,9}[=:][ \t]{0,9}\"?(\w*)")
+_MAX_LENGTH = 2000
+_STRICT_ANSWERS = {"y": True, "n": False}
+_LENIENT_ANSWERS = {**_STRICT_ANSWERS, "yes": True, "no": False}
+
+#: A label and its answer: True for a yes, False for a no, None for anything else.
+_Answer = tuple[str, bool | None]
+
+
+class Stance(NamedTuple):
+    """What a crawl is for, and the other crawlers' tokens whose groups it obeys for that."""
+
+    purposes: frozenset[Purpose] = frozenset()
+    also_obey: frozenset[str] = frozenset()
+
+    @property
+    def tokens(self) -> list[str]:
+        """The agents whose groups say what is reserved against the purposes."""
+        if not self.purposes:
+            return []
+        shared = [token for token, on in LABELS["user-agent"].items() if on & self.purposes]
+        return sorted({*shared, *self.also_obey})
+
+
+class Statement(NamedTuple):
+    #: True for a yes. A purpose that is missing is unknown.
+    says: dict[Purpose, bool]
+    is_malformed: bool
+
+
+def statement(signal: str, text: str) -> Statement:
+    """*signal* is content-usage, which is read strictly, or content-signal, leniently."""
+    parse = _strictly if signal == "content-usage" else _leniently
+    answers = parse(text[:_MAX_LENGTH])
+    says: dict[Purpose, bool] = {}
+    has_bad_value = False
+    for label, answer in answers:
+        for purpose in LABELS[signal].get(label, ()):
+            if answer is None:
+                has_bad_value = True
+            else:
+                says[purpose] = answer and says.get(purpose, True)
+    # use=reference and its like are Content-Signal's too, and bear on no purpose.
+    states_a_use = signal == "content-signal" and "use" in dict(answers)
+    return Statement(says, is_malformed=has_bad_value or not (says or states_a_use))
+
+
+def _strictly(text: str) -> list[_Answer]:
+    try:
+        members = http_sf.parse(text.encode(errors="replace"), tltype="dictionary")
+    except ValueError:
+        return []
+    assert isinstance(members, dict)
+    return [(label, _strict_answer(member)) for label, member in members.items()]
+
+
+def _strict_answer(member: object) -> bool | None:
+    # A quoted "n" equals the token n, and must not count.
+    if isinstance(member, tuple) and isinstance(member[0], http_sf.Token):
+        return _STRICT_ANSWERS.get(str(member[0]))
+    return None
+
+
+def _leniently(text: str) -> list[_Answer]:
+    return [(label, _LENIENT_ANSWERS.get(value)) for label, value in _PAIR.findall(text.lower())]

@@ -1,0 +1,47 @@
+"""The rules that requests to one origin go by at one moment."""
+
+from dataclasses import dataclass
+
+from .._purposes.files import UsageFile
+from .._robotstxt.groups import Group
+from .outcome import Failed
+from .policy import RulesState
+from .record import RobotsFile
+
+
+@dataclass(frozen=True, slots=True)
+class ParsedFile:
+    """A copy of a robots.txt, and what it says to our agent."""
+
+    copy: RobotsFile
+    group: Group
+
+
+@dataclass(frozen=True, slots=True)
+class EffectiveRules:
+    origin: str
+    #: Our product token.
+    agent: str
+    state: RulesState
+    #: Set in the states IN_DATE and STALE.
+    parsed: ParsedFile | None = None
+    #: Why there is no file in date. None in the states IN_DATE and NOT_CONSULTED.
+    trouble: Failed | None = None
+    #: Until this time the site need not be asked again.
+    good_until: float = 0.0
+    #: The origin's tdmrep.json and RSL documents, under ROBOTS_TTL_USAGE_FILES.
+    usage_files: tuple[UsageFile, ...] = ()
+    #: The URL of a usage file that cannot be read. *state* and *trouble* are then that file's.
+    unreadable: str | None = None
+
+    @property
+    def error(self) -> BaseException | None:
+        """The download error behind the trouble, if there was one."""
+        return self.trouble.error if self.trouble else None
+
+    @property
+    def source(self) -> str:
+        """The URL of the robots.txt, after any redirects."""
+        if self.parsed is None:
+            return f"{self.origin}/robots.txt"
+        return self.parsed.copy.source

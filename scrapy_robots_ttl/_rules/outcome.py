@@ -1,0 +1,162 @@
+"""What an HTTP answer to a request for robots.txt amounts to."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from email.utils import mktime_tz, parsedate_tz
+from urllib.request import parse_http_list
+
+from .._robotstxt.lines import is_text
+from .body import Body
+from .record import RobotsFile
+
+#: Header values by lower-case name.
+Headers = Mapping[str, str]
+
+#: The header values with which a bot wall marks its challenge pages.
+CHALLENGE_HEADERS = {
+    "cdn-challenge": ("true",),  # Bunny Shield
+    "cf-mitigated": ("challenge",),  # Cloudflare
+    "sg-captcha": ("challenge",),  # SiteGround
+    "x-amzn-waf-action": ("challenge", "captcha"),  # AWS WAF
+    "x-vercel-mitigated": ("challenge",),  # Vercel
+}
+#: Statuses below 500 that say nothing about the file: a 304 that we did not ask for, a proxy that
+#: wants a login, a time-out and a rate limit.
+_FAILURES = (304, 407, 408, 429)
+_MAX_AGE = re.compile(r'max-age\s*=\s*"?([0-9]{1,12})"?')
+_AGE = re.compile(r"\s*([0-9]{1,12})\s*(?:,|$)")
+_LONGEST_RETRY_AFTER = 86400.0
+#: A proxy may repeat the header.
+_RETRY_SECONDS = re.compile(r"[0-9]+(\.[0-9]+)?(, ?[0-9]+)*")
+_VALIDATOR = re.compile(r"[ -~]{1,500}")
+
+
+@dataclass(frozen=True)
+class Denied:
+    """The site answers but keeps the file back: RFC 9309 reads that as no rules."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Failed:
+    reason: str
+    error: BaseException | None = None
+    retry_after: float = 0.0
+    #: The host name failed to resolve on every quick try, so there is nothing to hold for.
+    hopeless: bool = False
+
+
+Outcome = RobotsFile | Denied | Failed
+
+
+def is_challenge(headers: Headers) -> bool:
+    for name, markers in CHALLENGE_HEADERS.items():
+        values = headers.get(name, "").lower().split(",")  # a proxy may repeat the header
+        if any(value.strip() in markers for value in values):
+            return True
+    return False
+
+
+def outcome_of(
+    url: str, status: int, headers: Headers, body: Body, asked_about: RobotsFile | None, now: float
+) -> Outcome:
+    """*asked_about* is the copy whose validators went with the request, if any did."""
+    if is_challenge(headers):
+        return Failed(f"a bot challenge (HTTP {status})", retry_after=retry_after(headers, now))
+    if status == 304 and asked_about is not None:
+        return _revalidated(asked_about, headers, now)
+    if status in (404, 410):
+        return RobotsFile(b"", url, status, now, max_age=_max_age(headers, now))
+    if 200 <= status < 300:
+        return _file(url, status, headers, body, now)
+    if 300 <= status < 500 and status not in _FAILURES:
+        return Denied(f"HTTP {status}")
+    return Failed(f"HTTP {status}", retry_after=retry_after(headers, now))
+
+
+def _revalidated(copy: RobotsFile, headers: Headers, now: float) -> RobotsFile:
+    if "cache-control" in headers or "expires" in headers:
+        return replace(copy, fetched_at=now, max_age=_max_age(headers, now))
+    return replace(copy, fetched_at=now)
+
+
+def _file(url: str, status: int, headers: Headers, body: Body, now: float) -> RobotsFile | Failed:
+    try:
+        data = body.result()
+    except ValueError as error:
+        return Failed(f"a broken body: {error}")
+    if not is_text(data):
+        return Failed("a broken body: it is not text")
+    return RobotsFile(
+        data,
+        url,
+        status,
+        fetched_at=now,
+        etag=_validator(headers, "etag"),
+        last_modified=_validator(headers, "last-modified"),
+        max_age=_max_age(headers, now),
+        cut_at=body.limit if body.is_cut else None,
+    )
+
+
+def _validator(headers: Headers, name: str) -> str | None:
+    """It goes back out in a header, so it must be plain text."""
+    value = headers.get(name, "")
+    if not _VALIDATOR.fullmatch(value):
+        return None
+    return value
+
+
+def _max_age(headers: Headers, now: float) -> float | None:
+    """For how much longer the answer is fresh (RFC 9111, section 4.2), if the site says."""
+    lifetime = _cache_control_lifetime(headers)
+    if lifetime is None and "expires" in headers:
+        lifetime = _seconds_until(headers["expires"], headers, now)
+    if lifetime is None:
+        return None
+    age = _AGE.match(headers.get("age", ""))  # the time that it has already spent in a cache
+    if age is None:
+        return lifetime
+    return max(lifetime - float(age[1]), 0.0)
+
+
+def _cache_control_lifetime(headers: Headers) -> float | None:
+    lifetimes = []
+    for directive in parse_http_list(headers.get("cache-control", "").lower()):
+        if directive in ("no-cache", "no-store"):
+            lifetimes.append(0.0)
+        elif found := _MAX_AGE.fullmatch(directive):
+            lifetimes.append(float(found[1]))
+    return min(lifetimes, default=None)
+
+
+def retry_after(headers: Headers, now: float) -> float:
+    """In seconds; 0 if the header is missing, in the past or no time at all."""
+    value = headers.get("retry-after", "").strip()
+    if _RETRY_SECONDS.fullmatch(value):
+        seconds = max(map(float, value.split(",")))
+    else:
+        seconds = _seconds_until(value, headers, now)
+    return min(seconds, _LONGEST_RETRY_AFTER)
+
+
+def _seconds_until(date: str, headers: Headers, now: float) -> float:
+    """0 for a date in the past, and for what is no date, such as "Expires: -1"."""
+    until = http_date(date)
+    if until is None:
+        return 0.0
+    # The site's own Date keeps a wrong clock, theirs or ours, out of it.
+    sent_at = http_date(headers.get("date", "")) or now
+    return max(until - sent_at, 0.0)
+
+
+def http_date(value: str) -> float | None:
+    try:
+        parsed = parsedate_tz(value)
+        if parsed is None:
+            return None
+        return float(mktime_tz(parsed))
+    except (ValueError, OverflowError):
+        return None

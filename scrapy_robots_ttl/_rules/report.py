@@ -1,0 +1,148 @@
+"""What a crawl is told of its sites' robots.txt files, and of its store."""
+
+import logging
+
+from .. import signals
+from .._channels import Channels
+from .._origin import host_of
+from .._reporting.purposes import tell_of_purposes
+from .._robotstxt.change import RulesChange
+from .._robotstxt.groups import Group, Rule
+from .._settings.config import Config
+from .._settings.words import HostSettings
+from .._text import shown
+from .policy import Outage, RulesState
+from .record import RobotsFile
+
+_MAX_LINES_SHOWN = 10
+_DURING_OUTAGE = {
+    RulesState.STALE: "The last good copy stands in",
+    RulesState.OPEN: "Requests go out unchecked, as the failure policy is 'open'",
+    RulesState.HOLD: "Requests wait for it, up to {hold:g} s, and then fail or are kept",
+    RulesState.UNAVAILABLE: "Requests to the site fail or are kept",
+}
+
+
+class RulesReport:
+    def __init__(self, channels: Channels, config: Config) -> None:
+        self._channels = channels
+        self._config = config
+
+    def count(self, name: str) -> None:
+        self._channels.count(name)
+
+    def count_stock(self, name: str) -> None:
+        self._channels.count_stock(name)
+
+    # What a file says
+
+    def adopted(self, origin: str, group: Group) -> None:
+        is_obeyed = self._config.crawl_delay and group.delay <= self._config.max_delay
+        if is_obeyed and group.delay_line is not None:
+            host, line = host_of(origin), group.delay_line
+            self._channels.log_once(
+                logging.INFO,
+                "hosts that ask for a pace",
+                (host, group.delay),
+                f"{shown(host)} asks for {group.delay:g} s between requests: "
+                f'"{shown(line.text)}" (line {line.number}).',
+            )
+        tell_of_purposes(self._channels, self._config.stance, origin, group)
+
+    def changed(self, change: RulesChange) -> None:
+        self._channels.count("rules_changed")
+        parts = []
+        if change.added:
+            parts.append(f"added {_listed(change.added)}")
+        if change.removed:
+            parts.append(f"removed {_listed(change.removed)}")
+        if change.surfaces:
+            parts.append(f"it touches the surfaces {', '.join(change.surfaces)}")
+        message = f"{shown(change.origin)}/robots.txt changed: {'; '.join(parts)}."
+        self._channels.log_limited(logging.INFO, "changes of rules", message)
+        self._channels.send(signals.rules_changed, change=change)
+
+    def truncated(self, copy: RobotsFile) -> None:
+        self._channels.count("truncated")
+        self._channels.log_once(
+            logging.WARNING,
+            "files that are too long",
+            copy.source,
+            f"{shown(copy.source)} is longer than ROBOTS_TTL_MAX_BYTES ({copy.cut_at}). Rules "
+            "past that point are not read; raise the setting to obey them.",
+        )
+
+    # A file that cannot be had
+
+    def denied(self, origin: str, reason: str) -> None:
+        self._channels.log_once(
+            logging.WARNING,
+            "sites that deny access to robots.txt",
+            origin,
+            f"{shown(origin)}/robots.txt gave {shown(reason)}, which counts as no rules. To "
+            "refuse such sites, set ROBOTS_TTL_FAILURE_POLICY to 'closed'.",
+        )
+
+    def outage(
+        self, origin: str, outage: Outage, before: Outage | None, settings: HostSettings
+    ) -> None:
+        """*before* is the same outage, as it stood after the failure before this one."""
+        state, reason = outage.led_to, shown(outage.last.reason)
+        then = during_outage(outage, settings)
+        message = f"{shown(origin)}/robots.txt cannot be read: {reason.rstrip('.')}. {then}."
+        was_stale = before is not None and before.led_to is RulesState.STALE
+        copy_ran_out = was_stale and state is not RulesState.STALE
+        if before is not None and not copy_ran_out:
+            self._channels.log(logging.DEBUG, message)
+            return
+        self._channels.log_limited(logging.WARNING, "outages of robots.txt", message)
+        if state is not RulesState.STALE:
+            self._channels.send(signals.rules_unavailable, origin=origin, reason=reason)
+
+    def outage_ended(self, origin: str) -> None:
+        message = f"{shown(origin)}/robots.txt answers again."
+        self._channels.log_limited(logging.INFO, "ends of outages", message)
+
+    def site_is_down(self, origin: str, reason: str) -> None:
+        self._channels.log_limited(
+            logging.WARNING,
+            "sites that are down",
+            f"{shown(origin)} is down: a page has used up its retries, and robots.txt fails too "
+            f"({shown(reason).rstrip('.')}). Its requests are kept until it answers again, "
+            "also those that Scrapy gave up retrying.",
+        )
+        self._channels.send(signals.rules_unavailable, origin=origin, reason=shown(reason))
+
+    def fault(self, origin: str, reason: str, error: Exception) -> None:
+        self._channels.log(
+            logging.ERROR,
+            f"The rules of {shown(origin)} could not be loaded, through no fault of the site's: "
+            f"{reason}. Its requests are refused for now. Please report this, with the traceback.",
+            error,
+        )
+
+    # The store
+
+    def store_failed(self, address: str, error: Exception, *, is_news: bool) -> None:
+        self._channels.count("store/errors")
+        if is_news:
+            self._channels.log(
+                logging.WARNING,
+                f"The store {address} failed: {shown(error).rstrip('.')}. Until it is back, this "
+                "crawl goes on from memory and keeps the pace on its own.",
+            )
+
+    def store_is_back(self, address: str) -> None:
+        self._channels.log(logging.INFO, f"The store {address} is back.")
+
+
+def during_outage(outage: Outage, settings: HostSettings) -> str:
+    """What becomes of requests, as a sentence without its full stop."""
+    return _DURING_OUTAGE[outage.led_to].format(hold=settings.hold)
+
+
+def _listed(rules: tuple[Rule, ...]) -> str:
+    words = ", ".join(map(str, rules[:_MAX_LINES_SHOWN]))
+    if len(rules) > _MAX_LINES_SHOWN:
+        return f"{words} and {len(rules) - _MAX_LINES_SHOWN} more"
+    return words

@@ -1,1 +1,0 @@
-"""Every use of an undocumented part of Scrapy, and timers that work under each reactor."""

@@ -1,0 +1,64 @@
+"""The words that settings take, and the settings of one host. This imports no Scrapy."""
+
+from dataclasses import dataclass
+
+from .._text import Word
+
+
+class FailurePolicy(Word):
+    RFC9309 = "rfc9309"
+    OPEN = "open"
+    CLOSED = "closed"
+
+
+class BackOff(Word):
+    ASKED = "asked"
+    ALWAYS = "always"
+    OFF = "off"
+
+
+class Keep(Word):
+    UNAVAILABLE = "unavailable"
+    DRIFT = "drift"
+    DISALLOWED = "disallowed"
+
+
+class UsageFileKind(Word):
+    TDMREP = "tdmrep"
+    RSL = "rsl"
+
+
+class CloseOn(Word):
+    DRIFT = "drift"
+    UNAVAILABLE = "unavailable"
+    DISALLOWED = "disallowed"
+    BLOCKED = "blocked"
+
+
+class CloseScope(Word):
+    SPIDER = "spider"
+    ORIGIN = "origin"
+
+
+class UsageAction(Word):
+    WITHHOLD = "withhold"
+    DROP_ITEMS = "drop_items"
+
+
+class PaceBy(Word):
+    HOST = "host"
+    DOMAIN = "domain"
+
+
+@dataclass(frozen=True, slots=True)
+class HostSettings:
+    """The settings that apply to one host."""
+
+    seconds: float
+    failure_policy: FailurePolicy
+    min_delay: float
+    max_stale: float
+    hold: float
+    backoff: BackOff = BackOff.ASKED
+    #: The name under which it shares its pace with other hosts.
+    pace_group: str | None = None
