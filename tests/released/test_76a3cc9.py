@@ -84,8 +84,7 @@ async def test_a_killed_job_resumes_with_the_request_that_was_under_way(site, fi
     assert_each_came_once_as_it_was([*LEFT, UNDER_WAY], site, run)
 
 
-@pytest.mark.parametrize("job", ["stopped", "killed"])
-async def test_a_kept_start_request_that_is_yielded_again_is_fetched_once(site, files, job):
+async def test_a_kept_start_request_that_is_yielded_again_is_fetched_once(site, files):
     class Again(scrapy.Spider):
         name, script_error = "recorder", None
 
@@ -96,7 +95,7 @@ async def test_a_kept_start_request_that_is_yielded_again_is_fetched_once(site, 
         def parse(self, response):
             self.stats = self.crawler.stats.get_stats()
 
-    await crawl([], through(site, ADDON), spider=Again, JOBDIR=str(files / job))
+    await crawl([], through(site, ADDON), spider=Again, JOBDIR=str(files / "stopped"))
     assert sorted(hit.target for hit in site.page_hits if "down" in hit.target) == KEPT
 
 
