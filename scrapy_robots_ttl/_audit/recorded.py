@@ -7,7 +7,7 @@ from functools import lru_cache
 from .._gate.decision import Reason
 from .._purposes.files import UsageFile
 from .._robotstxt.groups import Group
-from .._robotstxt.labels import Purpose, Stance
+from .._robotstxt.labels import Purpose, UsagePolicy
 from .._rules.effective import EffectiveRules, ParsedFile
 from .._rules.policy import RulesState
 from .._rules.record import RobotsFile
@@ -90,7 +90,9 @@ class RecordedFiles:
     def close(self) -> None:
         self._db.close()
 
-    def _parse(self, sha256: str, agent: str, stance: Stance, has_other_parser: bool) -> ParsedFile:
+    def _parse(
+        self, sha256: str, agent: str, stance: UsagePolicy, has_other_parser: bool
+    ) -> ParsedFile:
         body = self._body(sha256)
         copy = RobotsFile(body, source="", status=200, fetched_at=0.0)
         if has_other_parser:
@@ -114,8 +116,8 @@ class RecordedFiles:
         raise KeyError(sha256)
 
 
-def stance_of(decision: DecisionLine) -> Stance:
-    return Stance(frozenset(map(Purpose, decision.purposes)), frozenset(decision.also_obey))
+def stance_of(decision: DecisionLine) -> UsagePolicy:
+    return UsagePolicy(frozenset(map(Purpose, decision.purposes)), frozenset(decision.also_obey))
 
 
 def _key(sha256: str) -> tuple[bytes]:

@@ -4,11 +4,11 @@ import logging
 
 from .._channels import Channels
 from .._robotstxt.groups import Group, as_rule
-from .._robotstxt.labels import VENDOR_TOKENS, Purpose, Stance
+from .._robotstxt.labels import VENDOR_TOKENS, Purpose, UsagePolicy
 from .._text import shown
 
 
-def tell_of_purposes(channels: Channels, stance: Stance, origin: str, group: Group) -> None:
+def tell_of_purposes(channels: Channels, stance: UsagePolicy, origin: str, group: Group) -> None:
     if not stance.purposes:
         _tell_of_unheeded_reservation(channels, origin, group)
         return
@@ -37,7 +37,9 @@ def tell_of_long_page(channels: Channels, url: str, limit: int) -> None:
         )
 
 
-def _tell_of_vendor_groups(channels: Channels, stance: Stance, origin: str, group: Group) -> None:
+def _tell_of_vendor_groups(
+    channels: Channels, stance: UsagePolicy, origin: str, group: Group
+) -> None:
     not_obeyed = set(group.notable_agents) - stance.also_obey
     vendors = [token for token in VENDOR_TOKENS if token in not_obeyed]
     if vendors and channels.is_first("vendors", *vendors):

@@ -7,15 +7,15 @@ from .._text import shown
 from .agent import ANY, product_token
 from .delays import seconds_of
 from .grouping import Grouping
-from .labels import LABELS, VENDOR_TOKENS, Purpose, Stance
+from .labels import LABELS, VENDOR_TOKENS, Purpose, UsagePolicy
 from .lines import DELAY_KINDS, RULE_KINDS, SIGNAL_KINDS, Line, read_lines
 from .paths import Paths
 from .patterns import rule_globs
 from .reservations import malformed, reserving_layers
 
 _NOTABLE_AGENTS = frozenset([*LABELS["user-agent"], *VENDOR_TOKENS])
-_NO_PURPOSE = Stance()
-_EVERY_PURPOSE = Stance(frozenset(Purpose))
+_NO_PURPOSE = UsagePolicy()
+_EVERY_PURPOSE = UsagePolicy(frozenset(Purpose))
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,7 @@ def as_rule(line: Line) -> Rule:
 class Group:
     """All that one file says to one product token, its groups merged."""
 
-    def __init__(self, body: bytes, agent: str, stance: Stance = _NO_PURPOSE) -> None:
+    def __init__(self, body: bytes, agent: str, stance: UsagePolicy = _NO_PURPOSE) -> None:
         other_agents = (_NOTABLE_AGENTS | stance.also_obey) - {agent}
         grouping = Grouping(read_lines(body), other_agents | {agent, ANY})
         lines = _lines_for(agent, grouping)

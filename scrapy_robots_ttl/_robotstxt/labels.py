@@ -63,7 +63,7 @@ _LENIENT_ANSWERS = {**_STRICT_ANSWERS, "yes": True, "no": False}
 _Answer = tuple[str, bool | None]
 
 
-class Stance(NamedTuple):
+class UsagePolicy(NamedTuple):
     """What a crawl is for, and the other crawlers' tokens whose groups it obeys for that."""
 
     purposes: frozenset[Purpose] = frozenset()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from .labels import Purpose, Stance, Statement, statement
+from .labels import Purpose, Statement, UsagePolicy, statement
 from .lines import Line
 from .paths import Paths
 from .patterns import pattern_globs, rule_globs, spelled
@@ -35,7 +35,7 @@ class _SignalLine:
 
 
 def reserving_layers(
-    records: Sequence[Line], rules_by_agent: Mapping[str, list[Line]], stance: Stance
+    records: Sequence[Line], rules_by_agent: Mapping[str, list[Line]], stance: UsagePolicy
 ) -> tuple[Layer, ...]:
     """A layer for each signal, and each other agent's group, that says no somewhere."""
     if not stance.purposes:

@@ -12,7 +12,7 @@ from scrapy.utils.python import to_unicode
 
 from .._robotstxt.agent import product_token
 from .._robotstxt.groups import Group
-from .._robotstxt.labels import Stance
+from .._robotstxt.labels import UsagePolicy
 from .effective import ParsedFile
 from .record import RobotsFile
 
@@ -24,7 +24,9 @@ class ParserError(Exception):
 class _ForeignGroup(Group):
     """Another parser gives the verdict. It cannot say by which rule."""
 
-    def __init__(self, body: bytes, user_agent: str, stance: Stance, parser: RobotParser) -> None:
+    def __init__(
+        self, body: bytes, user_agent: str, stance: UsagePolicy, parser: RobotParser
+    ) -> None:
         super().__init__(body, product_token(user_agent), stance)
         self.parser = parser
         self._user_agent = user_agent
@@ -74,7 +76,7 @@ class UnparsedBodies:
 
 
 class Parser:
-    def __init__(self, crawler: Crawler, stance: Stance) -> None:
+    def __init__(self, crawler: Crawler, stance: UsagePolicy) -> None:
         self._crawler = crawler
         self._stance = stance
         self._class = load_object(crawler.settings["ROBOTSTXT_PARSER"])

@@ -14,7 +14,7 @@ from scrapy.utils.python import to_unicode, without_none_values
 from .._gate.verdict import VerdictPolicy
 from .._origin import host_of, origin_of
 from .._robotstxt.agent import product_token
-from .._robotstxt.labels import Purpose, Stance
+from .._robotstxt.labels import Purpose, UsagePolicy
 from .._surfaces.registry import Registry
 from .._text import shown
 from . import components, strict, values
@@ -97,7 +97,7 @@ class Config:
     close_on: frozenset[CloseOn]
     close_scope: CloseScope
     keep: frozenset[Keep]
-    stance: Stance
+    stance: UsagePolicy
     usage_action: UsageAction
     usage_files: frozenset[UsageFileKind]
     nofollow: bool
@@ -212,8 +212,8 @@ def _retry_times(settings: BaseSettings) -> int:
     return max(settings.getint("RETRY_TIMES"), 0)
 
 
-def read_stance(settings: BaseSettings) -> Stance:
-    return Stance(read_setting(settings, "PURPOSE"), read_setting(settings, "ALSO_OBEY"))
+def read_stance(settings: BaseSettings) -> UsagePolicy:
+    return UsagePolicy(read_setting(settings, "PURPOSE"), read_setting(settings, "ALSO_OBEY"))
 
 
 def setting_that_needs_nofollow_middleware(settings: BaseSettings) -> str | None:

@@ -5,7 +5,7 @@ import pytest
 from scrapy_robots_ttl._purposes import page
 from scrapy_robots_ttl._purposes.page import Signal
 from scrapy_robots_ttl._robotstxt.groups import Group
-from scrapy_robots_ttl._robotstxt.labels import Purpose, Stance
+from scrapy_robots_ttl._robotstxt.labels import Purpose, UsagePolicy
 from scrapy_robots_ttl._surfaces.drift import examine
 from scrapy_robots_ttl._surfaces.registry import Registry, Surface
 
@@ -27,7 +27,7 @@ def spelled(text):
 
 
 def group(text, purpose, also_obey=()):
-    stance = Stance(frozenset({Purpose(purpose)} if purpose else ()), frozenset(also_obey))
+    stance = UsagePolicy(frozenset({Purpose(purpose)} if purpose else ()), frozenset(also_obey))
     return Group("\n".join(spelled(text)).encode(), "shelfbot", stance)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from scrapy_robots_ttl import Surface
 from scrapy_robots_ttl._robotstxt.groups import Group
-from scrapy_robots_ttl._robotstxt.labels import Purpose, Stance
+from scrapy_robots_ttl._robotstxt.labels import Purpose, UsagePolicy
 from scrapy_robots_ttl._surfaces.drift import examine, overlaps_of, turned
 from scrapy_robots_ttl._surfaces.registry import Registry
 from scrapy_robots_ttl._surfaces.witness import search_of
@@ -212,7 +212,7 @@ NO_TRAINING = "Content-Signal: /post/9 search=yes, ai-train=no"
 def test_which_rule_is_reported_beside_the_accepted(rules, accept, reported):
     surface = Surface("post", "/post/{name:slug}", accept=accept)
     body = "\n".join(["User-agent: *", "Disallow: /private", *rules]).encode()
-    stance = Stance(frozenset({Purpose("ai-train")}), frozenset({"ccbot"}))
+    stance = UsagePolicy(frozenset({Purpose("ai-train")}), frozenset({"ccbot"}))
     drift, is_proven = examine(Registry([surface]), surface, SITE, Group(body, "bot", stance))
     assert (drift and drift.rule.text) == reported
     assert is_proven
