@@ -46,7 +46,7 @@ class StoreListener(Protocol):
 class StoreClient:
     """A store that only this crawler uses. It never blocks, and needs no leases."""
 
-    is_shared = has_notices = False
+    is_shared = has_notices = is_default = False
 
     def __init__(self, store: Store, runtime: Runtime) -> None:
         self._store = store

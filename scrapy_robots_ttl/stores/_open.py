@@ -1,17 +1,51 @@
 """From the setting ROBOTS_TTL_STORE to an open store."""
 
+import logging
 import re
 from pathlib import Path
 
 from scrapy.crawler import Crawler
 from scrapy.utils.misc import build_from_crawler, load_object
 
+from .._channels import Channels
+from .._runtime import Runtime
+from .._settings.config import Config
 from .._settings.values import ConfigError
 from .._text import shown
 from . import Store
+from ._client import SharedStoreClient, StoreClient
+from ._memory import MemoryStore
 from ._sqlite import SqliteStore
 
 _FORMS = "sqlite:///relative/path, sqlite:////absolute/path, redis://..., rediss://... or a class"
+
+
+def open_client(
+    crawler: Crawler, runtime: Runtime, config: Config, channels: Channels
+) -> StoreClient:
+    """The crawl's store. Raises ConfigError if the one that the user named cannot be used."""
+    if config.store is None:
+        # Half of the bound is for packed records, which are under a tenth of the parsed size.
+        return StoreClient(MemoryStore(max(config.cache_bytes // 2, 1), runtime.time), runtime)
+    store = open_store(config.store, crawler)
+    return SharedStoreClient(store, runtime, _Report(channels), address(config.store))
+
+
+class _Report:
+    def __init__(self, channels: Channels) -> None:
+        self._channels = channels
+
+    def store_failed(self, address: str, error: Exception, *, is_news: bool) -> None:
+        self._channels.count("store/errors")
+        if is_news:
+            self._channels.log(
+                logging.WARNING,
+                f"The store {address} failed: {shown(error).rstrip('.')}. Until it is back, this "
+                "crawl goes on from memory and keeps the pace on its own.",
+            )
+
+    def store_is_back(self, address: str) -> None:
+        self._channels.log(logging.INFO, f"The store {address} is back.")
 
 
 def open_store(setting: object, crawler: Crawler) -> Store:
