@@ -25,7 +25,7 @@ def run(call: Call) -> Exit:
     urls = _urls(call, subject, mistakes)
     if call.opts.no_robots:
         warn_of_override()
-    policy = replace(subject.config.verdict_policy, override=call.opts.no_robots)
+    policy = replace(subject.policy, override=call.opts.no_robots)
     checks = _Checks(urls, policy, only_refused=call.opts.refused)
     origins = list(checks.by_origin)
     call.ask([Question(subject, origins, checks.judge_origin, work=len(urls))])

@@ -72,7 +72,7 @@ def _checkable(call: Call, everyone: list[Subject]) -> list[Subject]:
     subjects = [
         subject
         for subject in everyone
-        if subject.config.surfaces or (watches_changes and subject.config.store)
+        if subject.surfaces or (watches_changes and subject.config.store)
     ]
     if not subjects:
         raise UsageError(_nothing_to_check(everyone))
@@ -106,7 +106,7 @@ class _Plan:
         #: The sites that the spiders name, in their surfaces and start URLs.
         self._named_by = {subject.name: set(subject.origins) for subject in self.subjects}
         self._named = set().union(*self._named_by.values())
-        self._any_has_surfaces = any(subject.config.surfaces for subject in self.subjects)
+        self._any_has_surfaces = any(subject.surfaces for subject in self.subjects)
 
     def listed_urls(self, mistakes: targets.Mistakes) -> Iterator[lists.Listed]:
         """What an audit log shows as refused already is left out, since it is no news."""
@@ -118,7 +118,7 @@ class _Plan:
                     yield listed
 
     def origins_to_compare(self, subject: Subject) -> list[str]:
-        surfaces = subject.config.surfaces
+        surfaces = subject.surfaces
         origins = self.given or subject.origins
         if not _fails_on(self._call, "change"):
             origins = [origin for origin in origins if surfaces.of(origin)]
@@ -132,7 +132,7 @@ class _Plan:
         """A listed site is for the spiders that name it, else for those that have surfaces."""
         if origin in self._named:
             return origin in self._named_by[subject.name]
-        return bool(subject.config.surfaces) or not self._any_has_surfaces
+        return bool(subject.surfaces) or not self._any_has_surfaces
 
     def _origins_for_paths(self) -> list[str]:
         origins = self.given or sorted(self._named)
@@ -163,7 +163,7 @@ class _Examination:
 
     def results(self) -> list[Result]:
         origins = self.question.origins
-        if self.subject.config.surfaces and not origins and not self._plan.given:
+        if self.subject.surfaces and not origins and not self._plan.given:
             return [Result(self.subject.name, None, "no site is known for its paths; give the URL")]
         return [self._results[origin] for origin in origins if origin in self._results]
 
@@ -180,14 +180,14 @@ class _Examination:
             self._results[origin] = result
 
     def _check(self, effective: EffectiveRules, result: Result) -> Iterator[int]:
-        origin, config = effective.origin, self.subject.config
-        result.is_too_slow = is_too_slow(effective, config.verdict_policy)
+        origin, subject = effective.origin, self.subject
+        result.is_too_slow = is_too_slow(effective, subject.policy)
         if origin in self._compared and effective.parsed is not None:
-            result.rows = comparison.compare(config.surfaces, origin, effective.parsed.group)
+            result.rows = comparison.compare(subject.surfaces, origin, effective.parsed.group)
         if origin not in self._urls_by_origin:
             return
         for urls in self._spool.batches(origin, self.subject.name):
-            result.refusals.check(urls, effective, config.verdict_policy)
+            result.refusals.check(urls, effective, subject.policy)
             self.urls_checked += len(urls)
             yield len(urls)
 
@@ -213,7 +213,7 @@ def _report(call: Call, examinations: list[_Examination]) -> Report:
 def _unchecked(everyone: list[Subject], examinations: list[_Examination]) -> list[Subject]:
     """Those that have no surfaces, and for which no listed URL or stored copy was checked."""
     checked = {one.subject.name for one in examinations if one.question.origins}
-    return [one for one in everyone if not one.config.surfaces and one.name not in checked]
+    return [one for one in everyone if not one.surfaces and one.name not in checked]
 
 
 def _without_middleware(everyone: list[Subject]) -> list[Subject]:

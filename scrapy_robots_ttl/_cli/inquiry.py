@@ -16,6 +16,7 @@ from scrapy.utils.conf import arglist_to_dict
 from .. import signals
 from .._addon import Addon
 from .._crawl.build import Crawl
+from .._gate.verdict import VerdictPolicy
 from .._middleware import crawl_of
 from .._robotstxt.change import RulesChange
 from .._rules.effective import EffectiveRules
@@ -23,6 +24,8 @@ from .._runtime import Wait
 from .._settings.config import Config, read_config, start_origins, unused_settings
 from .._settings.mode import MODES, Mode
 from .._settings.values import ConfigError
+from .._surfaces.declared import read_surfaces
+from .._surfaces.registry import Registry
 from ..stores._open import open_store
 from .exits import Exit
 from .output import note, progress
@@ -53,6 +56,11 @@ class Subject:
     spider: object
     settings: Settings
     config: Config
+    surfaces: Registry
+
+    @property
+    def policy(self) -> VerdictPolicy:
+        return VerdictPolicy.of(self.config, self.surfaces)
 
     @property
     def unused(self) -> str | None:
@@ -77,7 +85,7 @@ class Subject:
 
     @property
     def origins(self) -> list[str]:
-        return list(dict.fromkeys([*self.config.surfaces.origins, *start_origins(self.spider)]))
+        return list(dict.fromkeys([*self.surfaces.origins, *start_origins(self.spider)]))
 
 
 @dataclass
@@ -120,7 +128,8 @@ class Call:
         if self.opts.agent:
             settings.set("ROBOTSTXT_USER_AGENT", self.opts.agent, _ABOVE_ALL)
         try:
-            return Subject(name, spider, settings, read_config(settings, spider))
+            config = read_config(settings, spider)
+            return Subject(name, spider, settings, config, read_surfaces(settings, spider))
         except ConfigError as error:
             raise UsageError(f"spider {name!r}: {error}" if name else str(error)) from None
 
@@ -150,7 +159,7 @@ class Call:
     def origins_for_paths(self, subject: Subject) -> list[str]:
         if self.opts.file is None:
             return self.known_origins(subject)
-        return list(subject.config.surfaces.origins) or [NOWHERE]
+        return list(subject.surfaces.origins) or [NOWHERE]
 
     def ask(self, questions: Sequence[Question], *, afresh: bool = False) -> None:
         mode = Mode(self.opts.no_robots, True, afresh, self._saved_file(questions))

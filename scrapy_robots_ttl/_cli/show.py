@@ -9,12 +9,11 @@ from .._robotstxt.groups import Group, as_rule
 from .._robotstxt.lines import Line
 from .._rules.effective import EffectiveRules, ParsedFile
 from .._rules.policy import RulesState
-from .._settings.config import Config
 from .._text import timestamp
 from . import comparison, output, targets
 from .comparison import Compared
 from .exits import Exit
-from .inquiry import Call, Question
+from .inquiry import Call, Question, Subject
 from .replay import is_too_slow
 
 
@@ -26,7 +25,7 @@ def run(call: Call) -> Exit:
     question = Question(subject, origins)
     call.ask([question])
 
-    sites = [_Site(question.answers[origin], subject.config) for origin in origins]
+    sites = [_Site(question.answers[origin], subject) for origin in origins]
     if call.as_json:
         output.document(sites=[site.fields() for site in sites])
     else:
@@ -38,14 +37,14 @@ def run(call: Call) -> Exit:
 
 
 class _Site:
-    def __init__(self, effective: EffectiveRules, config: Config) -> None:
+    def __init__(self, effective: EffectiveRules, subject: Subject) -> None:
         self._effective = effective
-        self._config = config
+        self._subject = subject
         self._group = Group(b"", effective.agent)
         self._rows: list[Compared] = []
         if effective.parsed is not None:
             self._group = effective.parsed.group
-            self._rows = comparison.compare(config.surfaces, effective.origin, self._group)
+            self._rows = comparison.compare(subject.surfaces, effective.origin, self._group)
 
     def exit_code(self) -> Exit:
         if self._effective.state in (RulesState.UNAVAILABLE, RulesState.OPEN):
@@ -109,7 +108,7 @@ class _Site:
             output.say("Pace: none asked for")
             return
         output.say(f"Pace: {group.delay:g} s ({_line_words(group.delay_line)})")
-        if is_too_slow(self._effective, self._config.verdict_policy):
+        if is_too_slow(self._effective, self._subject.policy):
             output.say("That is over ROBOTS_TTL_MAX_DELAY, so a crawl refuses every URL.")
 
     def _print_other_lines(self) -> None:
@@ -120,7 +119,7 @@ class _Site:
             output.say(f"Reserved: {_line_words(line)}")
         for line in group.malformed:
             output.say(f"Malformed: {_line_words(line)}")
-        if self._config.stance.purposes and group.notable_agents:
+        if self._subject.config.stance.purposes and group.notable_agents:
             output.say(f"Also disallowed something: {', '.join(group.notable_agents)}")
         for url in self._sitemaps():
             output.say(f"Sitemap: {url}")

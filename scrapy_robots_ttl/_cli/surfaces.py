@@ -81,7 +81,7 @@ class _Lesson:
         self, subject: Subject, listed: _UrlFile, allowed: _UrlFile, refused: _UrlFile
     ) -> None:
         self._subject = subject
-        self._declared = subject.config.surfaces if subject.name else Registry()
+        self._declared = subject.surfaces if subject.name else Registry()
         self._listed = listed
         self.allowed = allowed
         self.refused = refused
@@ -121,7 +121,7 @@ class _Lesson:
 
     def learn(self, answers: Mapping[str, EffectiveRules]) -> list[Proposal]:
         learner = Learner()
-        policy = self._subject.config.verdict_policy
+        policy = self._subject.policy
         with output.progress("Learning", self._listed.count) as advance:
             for url in self._listed:
                 rules = answers.get(origin_of(url))

@@ -13,6 +13,12 @@ def read_surfaces(settings: BaseSettings, spider: object) -> Registry:
     on_spider = getattr(spider, "robots_surfaces", None)
     on_spider = values.read("robots_surfaces", on_spider, values.from_json)
     try:
-        return Registry(in_settings, on_spider)
+        surfaces = Registry(in_settings, on_spider)
     except ValueError as error:
         raise ConfigError(f"{PREFIX}SURFACES or robots_surfaces: {error}.") from None
+    if read_setting(settings, "DECLARED_ONLY") and not surfaces:
+        raise ConfigError(
+            f"{PREFIX}DECLARED_ONLY is set and no surface is declared, so every URL would be "
+            f"refused. Declare them in {PREFIX}SURFACES or in the spider's robots_surfaces."
+        )
+    return surfaces
