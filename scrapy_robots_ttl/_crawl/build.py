@@ -3,7 +3,7 @@
 from collections.abc import Container
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 from scrapy.crawler import Crawler
 from scrapy.settings import BaseSettings
@@ -19,26 +19,17 @@ from .._limit import ConcurrencyLimit
 from .._pace.link import QueueLink
 from .._pace.pacer import Pacer
 from .._pace.pauses import Pauses
-from .._purposes.usage_files import UsageFiles
-from .._purposes.usage_report import UsageFileReport
+from .._purposes import usage_files
 from .._reporting.replies import ReplyReport
 from .._reporting.requests import RequestReport
 from .._reporting.setup import SetupReport
-from .._rules.baselines import Baselines
-from .._rules.cache import RulesCache
-from .._rules.context import UserAgents
-from .._rules.entries import Entries
-from .._rules.fetch import Fetcher, RobotsSource, SavedFile, UsageFileFetcher
-from .._rules.hops import HopDownloader
-from .._rules.loader import Loader
-from .._rules.parser import Parser, UnparsedBodies
-from .._rules.refresher import Refresher
+from .._rules.fetch import RobotsSource
 from .._rules.report import RulesReport
+from .._rules.rules import Rules
 from .._runtime import Runtime, logger
 from .._settings import components
 from .._settings.config import (
     Config,
-    default_user_agent,
     listed_urls,
     read_config,
     read_setting,
@@ -46,6 +37,7 @@ from .._settings.config import (
 )
 from .._settings.mode import MODES, Mode
 from .._settings.words import CloseOn
+from .._surfaces.drift import turned
 from .._surfaces.report import SurfaceReport
 from ..stores._client import SharedStoreClient, StoreClient
 from ..stores._memory import MemoryStore
@@ -112,7 +104,6 @@ def build_crawl(
     mode = MODES.get(crawler, Mode())
     config = _config_for(crawler, mode, is_subclassed)
     engine = Engine(crawler)
-    parser = Parser(crawler, config.stance)
 
     # Reporting
     channels = Channels(crawler, runtime)
@@ -124,7 +115,18 @@ def build_crawl(
     with ExitStack() as opened:
         store = _open_store(crawler, runtime, config, rules_report)
         opened.callback(store.abandon)
-        audit = _open_audit_log(crawler, runtime, config, parser)
+        robots = Rules(
+            crawler,
+            runtime,
+            config,
+            mode,
+            channels,
+            store,
+            wake=engine.wake,
+            others_follow=lambda: engine.others_follow,
+            source=source,
+        )
+        audit = _open_audit_log(crawler, runtime, config, robots.parser_name)
         opened.pop_all()
     files = ExitStack()
     sites = files.enter_context(closing(SiteTable()))
@@ -136,67 +138,30 @@ def build_crawl(
     own_sites = OwnSites(crawler, config.surfaces, sites)
     losses = Losses(runtime, config, own_sites, alarms, setup_report)
     closer = Closer(crawler, runtime, config, losses.note_origin_closed)
-    drift = DriftWatch(config.surfaces, closer, losses, rules_report, surface_report)
+    drift = DriftWatch(config.surfaces, closer, losses, surface_report)
     account = Account(audit, RequestReport(channels, config, surface_report), setup_report, closer)
 
-    # Pace. The pacer and the cache each hear from the other, so one link is by a function.
-    def can_load_rules() -> bool:
-        return refresher.can_load_more()
-
+    # Pace
     is_resumed = jobdir.is_resumed(crawler.settings)
-    pacer = Pacer(runtime, config, store, engine.wake, can_load_rules, is_resumed=is_resumed)
+    pacer = Pacer(runtime, config, store, engine.wake, robots.can_load_more, is_resumed=is_resumed)
     pauses = Pauses(runtime, config, pacer, store)
     queues = QueueLink(runtime, engine, pacer, channels)
     replies = ReplyStep(runtime, pauses, closer, account, ReplyReport(channels, config))
 
     # Rules
-    def evicted(origin: str) -> None:
-        channels.count("cache/evicted")
-        pacer.rules_evicted(origin)
-
-    user_agent = default_user_agent(crawler.settings, crawler.spider)
-    agents = UserAgents(user_agent, lambda: engine.others_follow)
-    hops = HopDownloader(crawler, runtime, config.max_bytes)
-    if mode.saved_file is not None:
-        source = SavedFile(*mode.saved_file, config.max_bytes, runtime.time())
-    source = source or Fetcher(runtime, config, hops, rules_report, replies.challenged)
-    baselines = Baselines(store, mode, str(getattr(crawler.spidercls, "name", "")))
-    loader = Loader(runtime, config, mode, agents, source, store, baselines)
-    entries = Entries(_bytes_for_each_cache(config), evicted)
-    refresher = Refresher(
-        runtime, config, engine, entries, loader, parser, rules_report, drift.rules_adopted
-    )
-    cache = RulesCache(runtime, config, entries, refresher)
-    down_sites = DownSites(runtime, closer, agents, source, rules_report)
-
-    # Usage files have a cache of their own, made of the same parts.
-    refreshers, usage_files = [refresher], None
+    robots.touched_surfaces = partial(turned, config.surfaces)
+    robots.on_adopted.append(drift.rules_adopted)
+    robots.on_evicted.append(pacer.rules_evicted)
+    robots.on_challenge.append(replies.challenged)
     if config.usage_files and config.stance.purposes:
-        file_report = UsageFileReport(channels)
-        file_source = UsageFileFetcher(runtime, config, hops, file_report, _ignore)
-        file_loader = Loader(runtime, config, mode, agents, file_source, store, None, "usage_file")
-        file_entries = Entries(max(config.cache_bytes // 4, 1), _ignore)
-        file_refresher = Refresher(
-            runtime,
-            config,
-            engine,
-            file_entries,
-            file_loader,
-            UnparsedBodies(),
-            file_report,
-            _ignore,
-        )
-        file_cache = RulesCache(runtime, config, file_entries, file_refresher)
-        usage_files = UsageFiles(config, file_cache, file_report.read)
-        refreshers.append(file_refresher)
+        usage_files.switch_on(robots)
+    down_sites = DownSites(runtime, closer, robots)
 
     # The steps of the path
     tracker = Tracker(runtime, pacer)
     waiters = Waiters(runtime, engine, closer, pacer, queues, setup_report)
     first_check = FirstCheck(config)
-    rules = RulesStep(
-        runtime, config, channels, agents, cache, usage_files, pacer, waiters, closer, first_check
-    )
+    rules = RulesStep(runtime, config, channels, robots, pacer, waiters, closer, first_check)
     verdicts = VerdictStep(config, closer, pauses, down_sites)
     turns = TurnStep(runtime, engine, pacer, pauses, tracker, waiters)
     kept = KeptRequests(runtime, config, engine, closer, queues, rules, pauses, down_sites)
@@ -223,7 +188,7 @@ def build_crawl(
         engine,
         closer,
         tracker,
-        hops,
+        robots.hops,
         own_sites,
         waiters,
         queues,
@@ -237,8 +202,8 @@ def build_crawl(
 
     # Start and end
     waiting = WaitingReport(runtime, crawler.settings, channels, pacer, queues, tracker, kept)
-    notices = None if mode.inquiry else Notices(runtime, store, cache, pauses)
-    drain = Drain(runtime, closer, pacer, waiters, refreshers, down_sites, setup_report)
+    notices = None if mode.inquiry else Notices(runtime, store, robots, pauses)
+    drain = Drain(runtime, closer, pacer, waiters, robots, down_sites, setup_report)
     return Crawl(
         config=config,
         runtime=runtime,
@@ -313,11 +278,6 @@ def _check_set_up(config: Config, settings: BaseSettings) -> None:
         components.refuse_without_nofollow_middleware(settings, needs_it)
 
 
-def _ignore(*_: object, **__: object) -> Any:
-    """For what the cache of robots.txt tells, and that of usage files has no need to."""
-    return False
-
-
 def _bytes_for_each_cache(config: Config) -> int:
     """With no store, half of the bound is for packed records, under a tenth of the parsed size."""
     if config.store is None:
@@ -335,9 +295,8 @@ def _open_store(
 
 
 def _open_audit_log(
-    crawler: Crawler, runtime: Runtime, config: Config, parser: Parser
+    crawler: Crawler, runtime: Runtime, config: Config, parser_name: str | None
 ) -> AuditLog | None:
     if config.audit_log is None:
         return None
-    parser_name = str(crawler.settings["ROBOTSTXT_PARSER"]) if parser.is_foreign else None
     return AuditLog(config, crawler.spider or crawler.spidercls, runtime.name, parser_name)

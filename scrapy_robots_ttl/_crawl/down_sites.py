@@ -14,14 +14,11 @@ from scrapy import Request
 from twisted.internet.defer import Deferred
 
 from .._gate.decision import Reason
-from .._rules.context import FetchContext, UserAgents
 from .._rules.effective import EffectiveRules
-from .._rules.fetch import RobotsSource
-from .._rules.outcome import Failed
-from .._rules.policy import RulesState, next_back_off
+from .._rules.policy import Outage, RulesState, extend_outage
 from .._rules.record import RobotsFile
-from .._rules.report import RulesReport
-from .._rules.web_pages import has_rules, web_page_failure
+from .._rules.rules import Rules
+from .._rules.web_pages import has_rules
 from .._runtime import Event, Runtime, Wait
 from .closing import Closer
 from .state import RequestState
@@ -30,14 +27,6 @@ from .state import RequestState
 _BETWEEN_CHECKS_SECONDS = 2.0
 _MAX_SITES = 10_000
 _WITHOUT_FRESH_RULES = (Reason.STALE, Reason.FAIL_OPEN)
-
-
-@dataclass(frozen=True, slots=True)
-class _Down:
-    failure: Failed
-    back_off: float
-    next_check_at: float
-    had_rules: bool
 
 
 @dataclass(slots=True)
@@ -51,16 +40,14 @@ class DownSites:
         self,
         runtime: Runtime,
         closer: Closer,
-        agents: UserAgents,
-        source: RobotsSource,
-        report: RulesReport,
+        rules: Rules,
     ) -> None:
         self._runtime = runtime
         self._closer = closer
-        self._agents = agents
-        self._source = source
-        self._report = report
-        self._down: dict[str, _Down] = {}
+        self._rules = rules
+        self._report = rules.report
+        self._down: dict[str, Outage] = {}
+        self._had_rules: dict[str, bool] = {}
         self._checks: dict[str, _Check] = {}
         self._last_found_up: LRUCache[str, float] = LRUCache(_MAX_SITES)
         self._first_failed_at: LRUCache[str, float] = LRUCache(_MAX_SITES)
@@ -90,13 +77,13 @@ class DownSites:
 
     def in_place_of(self, rules: EffectiveRules) -> EffectiveRules:
         """What the requests of a site that is down go by."""
-        failure = self._down[rules.origin].failure
+        failure = self._down[rules.origin].last
         return replace(rules, state=RulesState.UNAVAILABLE, parsed=None, trouble=failure)
 
     def seconds_until_check(self, origin: str) -> float:
         if origin not in self._down:
             return 0.0
-        return max(self._down[origin].next_check_at - self._runtime.monotonic(), 0.0)
+        return max(self._down[origin].retry_at - self._runtime.monotonic(), 0.0)
 
     async def check(self, origin: str, page: Request, copy: RobotsFile | None = None) -> None:
         """Find out whether the site is down. Pages that fail together share one fetch.
@@ -106,8 +93,7 @@ class DownSites:
         check = self._checks.get(origin)
         if check is None:
             check = self._checks[origin] = _Check()
-            context = self._agents.query(origin, page, has_passed_all=True).context(FetchContext())
-            check.task = self._runtime.spawn(self._run(origin, context, copy))
+            check.task = self._runtime.spawn(self._run(origin, page, copy))
             check.task.addBoth(lambda _: self._checks.pop(origin).ended.fire())
         while self._checks.get(origin) is check and not self._closer.is_closing:
             await self._runtime.wait(Wait(check.ended))
@@ -119,35 +105,27 @@ class DownSites:
                 check.task.cancel()
                 check.task = None
 
-    async def _run(self, origin: str, context: FetchContext, copy: RobotsFile | None) -> None:
+    async def _run(self, origin: str, page: Request, copy: RobotsFile | None) -> None:
         now = self._runtime.monotonic()
         not_before = self._last_found_up.get(origin, -math.inf)
         await self._runtime.wait(Wait(None, not_before + _BETWEEN_CHECKS_SECONDS - now))
         if self._closer.is_closing:
             return
-        outcome = (await self._source.fetch(origin, context, None)).outcome
+        had_rules = self._had_rules.get(origin, copy is not None and has_rules(copy))
+        failure = await self._rules.probe(origin, page, had_rules)
         if self._closer.is_closing:
             return  # under Twisted, a cancelled fetch looks like a failed one
-        if origin in self._down:
-            had_rules = self._down[origin].had_rules
-        else:
-            had_rules = copy is not None and has_rules(copy)
-        if had_rules:
-            outcome = web_page_failure(outcome) or outcome
-        if isinstance(outcome, Failed):
-            self._found_down(origin, outcome, had_rules)
-        else:
+        if failure is None:
             self._found_up(origin)
-
-    def _found_down(self, origin: str, failure: Failed, had_rules: bool) -> None:
+            return
         before = self._down.get(origin)
         if before is None:
             self._report.site_is_down(origin, failure.reason)
-        back_off = next_back_off(before.back_off if before else None)
-        next_check_at = self._runtime.monotonic() + max(back_off, failure.retry_after)
-        self._down[origin] = _Down(failure, back_off, next_check_at, had_rules)
+        self._down[origin] = extend_outage(before, failure, self._runtime.monotonic())
+        self._had_rules[origin] = had_rules
 
     def _found_up(self, origin: str) -> None:
         self._last_found_up[origin] = self._runtime.monotonic()
+        self._had_rules.pop(origin, None)
         if self._down.pop(origin, None) is not None:
             self._report.outage_ended(origin)

@@ -1,13 +1,11 @@
 """Deciding what new rules and refused requests mean for the spider's surfaces."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from .._gate.decision import BY_RULE, Decision
-from .._robotstxt.change import compare
 from .._robotstxt.groups import Group
-from .._rules.report import RulesReport
 from .._settings.words import CloseOn
-from .._surfaces.drift import Drift, DriftTracker, examine, turned
+from .._surfaces.drift import Drift, DriftTracker, examine
 from .._surfaces.registry import Registry
 from .._surfaces.report import SurfaceReport
 from .closing import Closer
@@ -19,25 +17,18 @@ class DriftWatch:
     _surfaces: Registry
     _closer: Closer
     _losses: Losses
-    _rules_report: RulesReport
     _report: SurfaceReport
     _tracker: DriftTracker = field(default_factory=DriftTracker)
 
-    def rules_adopted(self, origin: str, agent: str, group: Group, before: Group | None) -> bool:
-        """It runs before any waiting request moves. True if the rules differ from *before*."""
-        change = None if before is None else compare(origin, before, group)
-        if before is not None and change is not None:
+    def rules_adopted(self, origin: str, agent: str, group: Group, before: Group | None) -> None:
+        """It runs before any waiting request moves. *before* is given if the rules changed."""
+        if before is not None:
             self._losses.note_change(origin, agent, before)
-            touched = turned(self._surfaces, origin, before, group)
-            self._rules_report.changed(replace(change, surfaces=touched))
-        self._rules_report.adopted(origin, group)
-
         started, ended = self._tracker.adopt(self._search(origin, group), origin, agent, group)
         for drift in ended:
             self._report.drift_ended(drift)
         for drift in started:
             self._start(drift, agent)
-        return change is not None
 
     def note_refusal(self, decision: Decision, origin: str) -> None:
         """A rule's refusal of a real request can be the first sign of a drift."""

@@ -11,7 +11,7 @@ from .._gate.engine import Engine, incompatible
 from .._pace.link import QueueLink
 from .._pace.pacer import Pacer
 from .._reporting.setup import SetupReport
-from .._rules.refresher import Refresher
+from .._rules.rules import Rules
 from .._runtime import Runtime
 from ..stores._client import StoreClient
 from .closing import KEPT, UNJUDGED, Closer
@@ -34,7 +34,7 @@ class Drain:
     _closer: Closer
     _pacer: Pacer
     _waiters: Waiters
-    _refreshers: list[Refresher]
+    _rules: Rules
     _down_sites: DownSites
     _report: SetupReport
     _has_told: bool = False
@@ -45,8 +45,7 @@ class Drain:
 
     def cancel_fetches(self) -> None:
         """The engine waits for every download, also for a robots.txt that nobody needs now."""
-        for refresher in self._refreshers:
-            refresher.cancel_unwanted()
+        self._rules.cancel_unwanted()
         self._down_sites.cancel_checks()
 
     def _tick(self) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .._pace.pauses import Pauses
-from .._rules.cache import RulesCache
+from .._rules.rules import Rules
 from .._runtime import Runtime, Wait
 from ..stores._client import StoreClient
 
@@ -14,7 +14,7 @@ _POLL_SECONDS = 0.2
 class Notices:
     _runtime: Runtime
     _store: StoreClient
-    _cache: RulesCache
+    _rules: Rules
     _pauses: Pauses
 
     async def listen(self) -> None:
@@ -28,4 +28,4 @@ class Notices:
                 case ["pause", str(host), float(seconds)]:
                     self._pauses.adopt(host, seconds, seconds_left)
                 case ["rules", str(origin), str(user_agent)]:
-                    self._cache.expire(origin, user_agent)
+                    self._rules.expire(origin, user_agent)

@@ -10,12 +10,12 @@ from .._channels import Channels
 from .._gate.verdict import delay_to_obey
 from .._origin import host_of
 from .._pace.pacer import Pacer
-from .._purposes.usage_files import UsageFiles
-from .._rules.cache import Pending, RulesCache
-from .._rules.context import Query, UserAgents, has_login, user_agent_of
+from .._rules.cache import Pending
+from .._rules.context import Query, has_login, user_agent_of
 from .._rules.effective import EffectiveRules
 from .._rules.outcome import Failed
 from .._rules.policy import RulesState
+from .._rules.rules import Rules
 from .._runtime import Runtime, Wait
 from .._settings.config import Config
 from .closing import Closer
@@ -38,17 +38,14 @@ class RulesStep:
     _runtime: Runtime
     _config: Config
     _channels: Channels
-    _agents: UserAgents
-    _cache: RulesCache
-    #: None unless ROBOTS_TTL_USAGE_FILES and a purpose are set.
-    _usage_files: UsageFiles | None
+    _rules: Rules
     _pacer: Pacer
     _waiters: Waiters
     _closer: Closer
     _first_check: FirstCheck
 
     async def _wait_for_rules(
-        self, cache: RulesCache, ask: Callable[[], Query], wait: _Wait
+        self, ask: Callable[[], Query], wait: _Wait
     ) -> tuple[Query, EffectiveRules]:
         """Callers differ only in how they *wait*, and give up by raising from there.
 
@@ -58,7 +55,7 @@ class RulesStep:
         awaited = None
         while True:
             query = ask()
-            found = cache.consult(query, awaited)
+            found = self._rules.consult(query, awaited)
             if isinstance(found, EffectiveRules):
                 return query, found
             await wait(found)
@@ -68,16 +65,8 @@ class RulesStep:
         self, query: Query, rules: EffectiveRules, wait: _Wait
     ) -> EffectiveRules:
         """*rules* with the tdmrep.json and RSL documents that apply beside them."""
-        files = self._usage_files
-        if files is None:
-            return rules
-        for wanted in files.wanted(rules):
-            found = None
-            if wanted.obstacle is None:
-                ask = partial(files.query, wanted, query)
-                _, found = await self._wait_for_rules(files.cache, ask, wait)
-            rules = files.add(rules, wanted, found)
-        return rules
+        files = self._rules.usage_files
+        return rules if files is None else await files.add_to(query, rules, wait)
 
     # For a request in the downloader
 
@@ -90,16 +79,16 @@ class RulesStep:
             return self._without_rules(state, ask())
 
         hold = partial(self._wait_in_middleware, state)
-        query, rules = await self._wait_for_rules(self._cache, ask, hold)
+        query, rules = await self._wait_for_rules(ask, hold)
         has_waited = state.visit.awaits_rules
         is_in_date = rules.state in (RulesState.IN_DATE, RulesState.DENIED)
         if is_in_date and state.verdict is None and not has_waited:
             self._channels.count("cache/hit")
         self._apply(state, query, rules)
-        if is_in_date and has_waited and not self._cache.is_in_memory(query):
+        if is_in_date and has_waited and not self._rules.is_in_memory(query):
             # The cache is so small that they were evicted before this request woke.
             self._pacer.rules_evicted(state.origin)
-        if self._usage_files is None or state.is_usage_file:
+        if self._rules.usage_files is None or state.is_usage_file:
             return rules
         return await self._usage_files_for(state, query, rules)
 
@@ -131,7 +120,7 @@ class RulesStep:
             await self._waiters.wait(state, pending.wait)
 
         try:
-            query, rules = await self._wait_for_rules(self._cache, ask, wait)
+            query, rules = await self._wait_for_rules(ask, wait)
         except (_GaveUp, CrawlClosing):
             return None
         self._apply(state, query, rules)
@@ -147,7 +136,7 @@ class RulesStep:
 
     def _asker(self, state: RequestState, *, has_passed_all: bool) -> Callable[[], Query]:
         return partial(
-            self._agents.query, state.origin, state.request, has_passed_all=has_passed_all
+            self._rules.query, state.origin, state.request, has_passed_all=has_passed_all
         )
 
     async def _wait_for_first_check(self, state: RequestState) -> None:
@@ -196,9 +185,9 @@ class RulesStep:
                 raise _GaveUp(pending)
             await self._runtime.wait(pending.wait)
 
-        ask = partial(self._agents.query, origin, like)
+        ask = partial(self._rules.query, origin, like)
         try:
-            query, rules = await self._wait_for_rules(self._cache, ask, wait)
+            query, rules = await self._wait_for_rules(ask, wait)
             return await self._with_usage_files(query, rules, wait)
         except _GaveUp as gave_up:
             outage = gave_up.pending.outage
@@ -215,10 +204,7 @@ class RulesStep:
 
     def seconds_until_due(self, origin: str, like: Request | None = None) -> float:
         """Until the origin's next fetch; 0 if it is due or nothing is known."""
-        seconds = [self._cache.seconds_until_due(self._agents.query(origin, like))]
-        if self._usage_files is not None:
-            seconds += self._usage_files.seconds_until_due(origin)
-        return min(seconds)
+        return self._rules.seconds_until_due(self._rules.query(origin, like))
 
 
 def _with_files_of(earlier: EffectiveRules, rules: EffectiveRules) -> EffectiveRules:

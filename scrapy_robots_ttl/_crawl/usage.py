@@ -13,8 +13,9 @@ from .._markup import is_sitemap
 from .._origin import is_robots_txt, without_credentials
 from .._purposes import page
 from .._purposes.page import Signal
-from .._reporting.purposes import tell_of_long_page, tell_of_malformed
+from .._reporting.purposes import tell_of_long_page
 from .._robotstxt.groups import Rule
+from .._rules.report import tell_of_malformed
 from .._runtime import Runtime
 from .._settings.config import Config
 from .._settings.words import UsageAction

@@ -4,20 +4,26 @@ They are fetched, cached, stored and retried by a second instance of what does t
 robots.txt. There, the file's URL stands where robots.txt has its origin.
 """
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
 from cachetools import LRUCache
 
 from .._origin import origin_of
-from .._rules.cache import RulesCache
+from .._rules.cache import Pending, RulesCache
 from .._rules.context import Query
 from .._rules.effective import EffectiveRules
-from .._rules.listener import OnUsageFile
+from .._rules.entries import Entries
+from .._rules.fetch import UsageFileFetcher
+from .._rules.loader import Loader
+from .._rules.parser import UnparsedBodies
 from .._rules.policy import RulesState
-from .._settings.config import Config
+from .._rules.refresher import Refresher
+from .._rules.rules import Rules
 from .._settings.words import UsageFileKind
 from . import rsl, tdmrep
 from .files import DISALLOWED, UsageFile
+from .usage_report import UsageFileReport
 
 #: A robots.txt that names more documents than this gets no more requests for them.
 _MAX_LICENSES = 5
@@ -37,14 +43,48 @@ class Wanted:
     obstacle: str | None = None
 
 
+def switch_on(rules: Rules) -> None:
+    rules.usage_files = UsageFiles(rules)
+
+
+def _ignore(*_: object, **__: object) -> bool:
+    return False
+
+
 class UsageFiles:
-    def __init__(self, config: Config, cache: RulesCache, on_read: OnUsageFile) -> None:
-        self.cache = cache
+    def __init__(self, rules: Rules) -> None:
+        runtime, config, report = rules.runtime, rules.config, UsageFileReport(rules.channels)
+        source = UsageFileFetcher(runtime, config, rules.hops, report, lambda *_, **__: None)
+        loader = Loader(
+            runtime, config, rules.mode, rules.agents, source, rules.store, None, "usage_file"
+        )
+        entries = Entries(max(config.cache_bytes // 4, 1), lambda _: None)
+        refresher = Refresher(
+            runtime, config, rules.wake, entries, loader, UnparsedBodies(), report, _ignore
+        )
+        self.cache = RulesCache(runtime, config, entries, refresher)
+        self.cancel_unwanted = refresher.cancel_unwanted
         self._config = config
-        self._on_read = on_read
+        self._on_read = report.read
         #: So that each file is parsed once. Equal files are equal keys.
         self._parsed: LRUCache[UsageFile, UsageFile] = LRUCache(_MAX_PARSED_BYTES, _weight)
         self._asked: LRUCache[str, dict[str, Query]] = LRUCache(_MAX_ORIGINS)
+
+    async def add_to(
+        self, query: Query, rules: EffectiveRules, wait: Callable[[Pending], Awaitable[None]]
+    ) -> EffectiveRules:
+        """*rules* with the tdmrep.json and RSL documents that apply beside them."""
+        for wanted in self.wanted(rules):
+            found = None
+            if wanted.obstacle is None:
+                file_query = self.query(wanted, query)
+                answer = self.cache.consult(file_query)
+                while isinstance(answer, Pending):
+                    await wait(answer)
+                    answer = self.cache.consult(file_query, answer.refresh)
+                found = answer
+            rules = self.add(rules, wanted, found)
+        return rules
 
     def wanted(self, rules: EffectiveRules) -> list[Wanted]:
         """*rules* are the origin's robots.txt, which names its RSL documents."""

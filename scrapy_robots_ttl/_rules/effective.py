@@ -1,12 +1,17 @@
 """The rules that requests to one origin go by at one moment."""
 
-from dataclasses import dataclass
+from __future__ import annotations
 
-from .._purposes.files import UsageFile
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
 from .._robotstxt.groups import Group
 from .outcome import Failed
 from .policy import RulesState
 from .record import RobotsFile
+
+if TYPE_CHECKING:
+    from .._purposes.files import UsageFile
 
 
 @dataclass(frozen=True, slots=True)

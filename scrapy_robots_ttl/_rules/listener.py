@@ -5,7 +5,6 @@ from typing import Protocol
 from scrapy import Request
 from scrapy.http import Response
 
-from .._purposes.files import UsageFile
 from .._robotstxt.groups import Group
 from .._settings.words import HostSettings
 from .policy import Outage
@@ -29,11 +28,6 @@ class RulesListener(Protocol):
 class OnChallenge(Protocol):
     def __call__(self, origin: str, request: Request, response: Response) -> None:
         """A bot challenge came in place of the origin's robots.txt."""
-
-
-class OnUsageFile(Protocol):
-    def __call__(self, file: UsageFile) -> None:
-        """A tdmrep.json or an RSL document has been read, or found missing."""
 
 
 class OnAdopted(Protocol):

@@ -33,7 +33,7 @@ class Outage:
     retry_at: float
     last: Failed
     #: A record exists, so after its eviction from memory the store is worth asking.
-    has_record: bool
+    has_record: bool = False
     #: Whether the last try had a login.
     with_login: bool = False
     #: What the policy made of the last failure, at the time.
@@ -57,6 +57,13 @@ def next_back_off(last: float | None) -> float:
     return 1.0 if last is None else min(last * 2, _LONGEST_BACK_OFF)
 
 
+def extend_outage(earlier: Outage | None, failure: Failed, now: float) -> Outage:
+    """Start an outage, or add a failure to one. *now* may be on any clock."""
+    back_off = next_back_off(earlier.back_off if earlier else None)
+    retry_at = now + max(back_off, failure.retry_after)
+    return Outage(earlier.since if earlier else now, back_off, retry_at, failure)
+
+
 def after_failure(
     earlier: Outage | None,
     failure: Failed,
@@ -64,10 +71,7 @@ def after_failure(
     settings: HostSettings,
     now: float,
 ) -> Outage:
-    back_off = next_back_off(earlier.back_off if earlier else None)
-    retry_at = now + max(back_off, failure.retry_after)
-    since = earlier.since if earlier else now
-    outage = Outage(since, back_off, retry_at, failure, record is not None)
+    outage = replace(extend_outage(earlier, failure, now), has_record=record is not None)
     return replace(outage, led_to=fallback(record, outage, settings, now))
 
 

@@ -1,5 +1,6 @@
 """Refreshing an origin's rules in the background, one refresh at a time, and taking them in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,7 +8,6 @@ from cachetools import LRUCache
 from scrapy import Request
 from twisted.internet.defer import Deferred
 
-from .._gate.engine import Engine
 from .._origin import host_of
 from .._robotstxt.agent import product_token
 from .._runtime import Event, Runtime
@@ -63,7 +63,7 @@ class Refresher:
         self,
         runtime: Runtime,
         config: Config,
-        engine: Engine,
+        wake: Callable[[], None],
         entries: Entries,
         loader: Loader,
         parser: Parser | UnparsedBodies,
@@ -72,7 +72,7 @@ class Refresher:
     ) -> None:
         self._runtime = runtime
         self._config = config
-        self._engine = engine
+        self._wake = wake
         self._entries = entries
         self._loader = loader
         self._parser = parser
@@ -127,7 +127,7 @@ class Refresher:
     def _spawn(self, key: Key, refresh: Refresh, page: Request | None) -> None:
         def turned_slow() -> None:
             self._quick.discard(key)
-            self._engine.wake()
+            self._wake()
 
         def ended(_: object) -> None:
             cancel_timer()

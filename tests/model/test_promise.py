@@ -90,7 +90,7 @@ class Promise(RuleBasedStateMachine):
         self.downloader = Downloader(PLACES, self.on_the_wire)
         self.engine = crawler.engine = Engine(self.downloader, self.runtime.clock, self.ended)
         self.crawl = build.build_crawl(crawler, self.runtime, source=self)
-        self.crawl.finish._drain._down_sites._source = SimpleNamespace(fetch=self.check_site)
+        self.crawl.rules._rules._source = SimpleNamespace(fetch=self.check_site)
         self.downloader.middleware.middlewares = [
             RobotsTTLMiddleware(self.crawl),
             LaterMiddleware(),
@@ -321,7 +321,7 @@ class Promise(RuleBasedStateMachine):
 
     @rule(from_store_too=st.booleans())
     def eviction(self, from_store_too):
-        pool = self.crawl.rules._cache._entries.ordinary
+        pool = self.crawl.rules._rules._cache._entries.ordinary
         while pool.entries:
             pool.evict_one()
         if from_store_too:
