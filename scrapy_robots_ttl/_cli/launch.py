@@ -11,7 +11,7 @@ from scrapy.exceptions import UsageError
 from .._components import guard
 from .._crawl.closing import AUDIT_FAILED, KEPT, UNJUDGED
 from .._gate.commands import on_first_crawler
-from .._jobs.job_lanes import JOB_FAILED
+from .._jobs.results import JOB_FAILED
 from .._rules.hops import FETCH_KEY
 from .._settings import components
 from .._settings.mode import MODES, Mode

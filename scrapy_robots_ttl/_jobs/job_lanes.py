@@ -30,12 +30,11 @@ from .equality import DUPLICATES_STAT, RequestKeys, is_new_start_request
 from .job_database import FILE_NAME, JobDatabase, Row
 from .job_files import Findings, JobFiles
 from .lane_files import LaneFiles
-from .scrapy_hooks import SeenFile, call_when_finished, flush_feeds
+from .results import JOB_FAILED, Feeds, call_when_finished
+from .scrapy_hooks import SeenFile
 from .scrapy_lanes import ScrapyLanes
 from .serializer import Serializers, serializers_of
 
-#: The finish reason of a crawl whose job directory cannot be written.
-JOB_FAILED = "robots_job_failed"
 #: A kill undoes at most this much of the crawl, which the next run does again.
 _COMMIT_SECONDS = 0.1
 
@@ -86,6 +85,7 @@ class JobLanes:
         self._serializers = serializers
         self._keys = RequestKeys(crawler.spider)
         self._seen_file = SeenFile(crawler)
+        self._feeds = Feeds(crawler)
         #: The row of each request that Scrapy is working on.
         self._taken: WeakKeyDictionary[Request, int] = WeakKeyDictionary()
         self._cancel_commit: Cancel | None = None
@@ -183,7 +183,7 @@ class JobLanes:
                 return
             self._add(name, request, key)
             if self._seen_file.is_elsewhere:  # it cannot be cut back, so we must not lag behind it
-                flush_feeds(self._crawler)
+                self._feeds.flush()
                 self._database.commit(seen_size=0)
 
     def set_aside(self, name: str, request: Request) -> None:
@@ -222,7 +222,9 @@ class JobLanes:
         if self._has_failed:
             return jobdir.IN_DATABASE
         try:
-            listed = self._files.write_all(self._lanes, self._origins_with_kept)
+            self._database.put_back_taken()
+            lanes = [name for name, _, _ in self._database.lanes()]
+            listed = self._files.write_all(lanes, self._origins_with_kept)
             jobdir.mark_stage(self._directory, jobdir.COPYING)
         except (OSError, sqlite3.Error) as error:
             self._database.close()
@@ -269,7 +271,7 @@ class JobLanes:
         filter's seeing a request and the request's push."""
         try:
             yield
-        except sqlite3.Error as error:
+        except (OSError, sqlite3.Error) as error:
             self._fail(error)
             raise _DatabaseFailed(error) from error
         if self._cancel_commit is None:
@@ -277,8 +279,8 @@ class JobLanes:
 
     def _commit(self) -> None:
         self._cancel_commit = None
-        flush_feeds(self._crawler)  # a page that is committed as done never gives its items again
         try:
+            self._feeds.flush()  # a page that is committed as done never gives its items again
             self._database.commit(self._seen_file.flush())
         except (OSError, sqlite3.Error) as error:
             self._fail(error)

@@ -1,20 +1,16 @@
 """Our hooks for a job directory, each with the reason why no public API serves."""
 
 import os
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
-from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.dupefilters import BaseDupeFilter
-from scrapy.extensions.feedexport import FeedExporter
 from scrapy.extensions.spiderstate import SpiderState
 from scrapy.utils.misc import build_from_crawler
 
-from .._gate.engine import incompatible
+from .results import engine_slot
 
 
 def queue_state_file(jobdir: str) -> Path:
@@ -23,38 +19,7 @@ def queue_state_file(jobdir: str) -> Path:
 
 
 def scheduler_of(crawler: Crawler) -> Any:
-    return _engine_slot(crawler).scheduler
-
-
-def _engine_slot(crawler: Crawler) -> Any:
-    slot = getattr(crawler.engine, "_slot", None)
-    for name in ("scheduler", "remove_request"):
-        if not hasattr(slot, name):
-            raise incompatible(f"ExecutionEngine._slot.{name}")
-    return slot
-
-
-def call_when_finished(crawler: Crawler, finished: Callable[[Request], None]) -> None:
-    """Call *finished* once a request's retry or redirect has been scheduled, or all the output
-    of its callback or errback has been handled. No signal marks that moment."""
-    slot = _engine_slot(crawler)
-    remove_request = slot.remove_request
-
-    def remove_finished_request(request: Request) -> None:
-        try:
-            finished(request)
-        finally:
-            remove_request(request)
-
-    slot.remove_request = remove_finished_request
-
-
-def flush_feeds(crawler: Crawler) -> None:
-    """Write out the items that the feeds have buffered. Scrapy does so only when it closes them."""
-    for slot in getattr(crawler.get_extension(FeedExporter), "slots", ()):
-        if slot.file is not None:
-            with suppress(OSError, ValueError):  # it is closed, or Scrapy will report its failure
-                slot.file.flush()
+    return engine_slot(crawler).scheduler
 
 
 class SeenFile:

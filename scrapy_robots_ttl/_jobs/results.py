@@ -1,0 +1,78 @@
+"""When the results of a request are safe, so that a job or a fleet may forget the request.
+
+They are once Scrapy has finished with it, and the feeds have been flushed after that.
+"""
+
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakSet
+
+from scrapy import Request, Spider, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest
+from scrapy.extensions.feedexport import FeedExporter
+from scrapy.utils.defer import ensure_awaitable
+from twisted.python.failure import Failure
+
+#: The finish reason of a crawl that cannot store its requests or its items.
+JOB_FAILED = "robots_job_failed"
+
+
+def engine_slot(crawler: Crawler) -> Any:
+    """It holds the scheduler, which is public only from Scrapy 2.19, and the requests under way."""
+    return crawler.engine._slot
+
+
+def call_when_finished(crawler: Crawler, finished: Callable[[Request], None]) -> None:
+    """Call *finished* once a request's retry or redirect has been scheduled, or all the output
+    of its callback or errback has been handled. No signal marks that moment.
+
+    It is not called for a download that fails while the crawl closes: a second Ctrl-C cancels
+    downloads, with an error that depends on the handler, the reactor and Scrapy's version.
+    """
+    slot, downloader = engine_slot(crawler), crawler.engine.downloader
+    fetch, remove_request = downloader.fetch, slot.remove_request
+    interrupted: WeakSet[Request] = WeakSet()
+
+    def note_failure(failure: Failure, request: Request) -> Failure:
+        if slot.closing is not None and not isinstance(failure.value, IgnoreRequest):
+            interrupted.add(request)
+        return failure
+
+    def watched_fetch(request: Request, *spider: Any) -> Any:
+        return fetch(request, *spider).addErrback(note_failure, request)
+
+    def remove_finished_request(request: Request) -> None:
+        try:
+            if request not in interrupted:
+                finished(request)
+        finally:
+            remove_request(request)
+
+    downloader.fetch = watched_fetch  # type: ignore[method-assign,assignment]
+    slot.remove_request = remove_finished_request
+
+
+class Feeds:
+    """The crawl's feeds. Scrapy flushes one only to close it, and only logs a failed write."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._exporter: Any = crawler.get_extension(FeedExporter)
+        self._error: OSError | None = None
+        if self._exporter is not None:
+            crawler.signals.disconnect(self._exporter.item_scraped, signals.item_scraped)
+            crawler.signals.connect(self._export, signals.item_scraped)
+
+    async def _export(self, item: Any, spider: Spider) -> None:
+        try:
+            await ensure_awaitable(self._exporter.item_scraped(item, spider))
+        except OSError as error:
+            self._error = error
+
+    def flush(self) -> None:
+        """Raises OSError if any item so far could not be written, now or earlier."""
+        if self._error is not None:
+            raise self._error
+        for slot in getattr(self._exporter, "slots", ()):
+            if slot.file is not None and not slot.file.closed:
+                slot.file.flush()
