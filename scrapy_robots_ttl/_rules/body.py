@@ -58,6 +58,22 @@ _DECODERS: dict[str, Decoder] = {
 }
 
 
+def _encodings(header: str) -> list[str]:
+    """Servers also put charsets and "none" in Content-Encoding; those encode nothing."""
+    names = (name.strip() for name in header.lower().split(","))
+    return [name for name in names if name in _DECODERS]
+
+
+def start_of(data: bytes, content_encoding: str, size: int) -> bytes:
+    """The first *size* bytes that *data* decompresses to. Nothing, if it is damaged."""
+    try:
+        for name in reversed(_encodings(content_encoding)):
+            data, _ = _DECODERS[name](data, size)
+    except Exception:  # each library has an error class of its own
+        return b""
+    return data[:size]
+
+
 class Body:
     """Feed it as it arrives, then read the result."""
 
@@ -65,9 +81,7 @@ class Body:
         self.limit = limit
         self.received = 0
         self._data = bytearray()
-        names = (name.strip() for name in content_encoding.lower().split(","))
-        # Servers also put charsets and "none" in this header; those encode nothing.
-        self._encodings = [name for name in names if name in _DECODERS]
+        self._encodings = _encodings(content_encoding)
         self._max_received = limit
         if self._encodings:
             # Honest compressed data of this size holds more text than the limit.

@@ -18,20 +18,38 @@ from .._settings.config import Config, default_user_agent
 from .._settings.mode import Mode
 from ..stores._client import StoreClient
 from .baselines import Baselines
-from .cache import RulesCache
-from .context import FetchContext, Query, UserAgents
+from .cache import Pending, RulesCache
+from .context import FetchContext, Query, UserAgents, has_login, user_agent_of
+from .effective import EffectiveRules
 from .entries import Entries
 from .fetch import Fetcher, RobotsSource, SavedFile
-from .hops import HopDownloader
+from .hops import FETCH_KEY, HopDownloader
 from .loader import Loader
 from .outcome import Failed
 from .parser import Parser
-from .refresher import Refresher
+from .policy import Outage, RulesState, extend_outage
+from .refresher import Refresh, Refresher
 from .report import RulesReport
-from .web_pages import web_page_failure
+from .web_pages import has_rules, web_page_failure
 
 if TYPE_CHECKING:
     from .._purposes.usage_files import UsageFiles
+
+__all__ = [
+    "FETCH_KEY",
+    "EffectiveRules",
+    "Failed",
+    "Outage",
+    "Pending",
+    "Query",
+    "Refresh",
+    "Rules",
+    "RulesState",
+    "extend_outage",
+    "has_login",
+    "has_rules",
+    "user_agent_of",
+]
 
 
 class Rules:
