@@ -13,8 +13,7 @@ import redis
 import scrapy
 from scrapy_redis.queue import PriorityQueue
 
-from scrapy_robots_ttl._fleet.redis_lanes import RedisLanes
-from scrapy_robots_ttl._fleet.redis_members import ID_LENGTH, new_id
+from scrapy_robots_ttl._fleet.script import ID_LENGTH, QueueScript, new_id
 from scrapy_robots_ttl._origin import host_of, origin_of
 from tests.support.project import wait_for
 from tests.support.redis_server import on_redis
@@ -61,7 +60,7 @@ def fill(url, workers, urls, ours=True):
     with client.pipeline() as together_with:
         stock, lanes = (
             PriorityQueue(together_with, Worker(), KEY),
-            RedisLanes(together_with, KEY, "", print),
+            QueueScript(together_with, KEY, "", print),
         )
         for one in urls:
             request = scrapy.Request(one, priority=dice.randrange(10**6))
@@ -147,7 +146,7 @@ def pace_and_idling(workers):
 def filled(client, key, origins, each, group=None):
     """Each origin is a host of its own, unless all are of one *group*."""
     with client.pipeline(transaction=False) as pipe:
-        lanes = RedisLanes(pipe, key, "filler", print)
+        lanes = QueueScript(pipe, key, "filler", print)
         for n in range(origins):
             host = group or f"h{n}"
             lanes.change("set_pace", host, 0, "free", 0, "")
@@ -161,7 +160,7 @@ def cost_of_a_pop():
         filled(client, "few", 100, 50)
         filled(client, "many", 100_000, 2)
         filled(client, "group", 10_000, 2, "group")
-        queues = [RedisLanes(client, key, "worker", print) for key in ("few", "many", "group")]
+        queues = [QueueScript(client, key, "worker", print) for key in ("few", "many", "group")]
         stock = PriorityQueue(client, Worker(), "stock")
         for n in range(4000):
             stock.push(scrapy.Request(f"http://h.invalid/{n}"))
@@ -192,7 +191,7 @@ def drain(url, first, count):
     taken = []
 
     def client(name):
-        lanes = RedisLanes(redis.Redis.from_url(url), KEY, name, print)
+        lanes = QueueScript(redis.Redis.from_url(url), KEY, name, print)
         while len(reply := lanes.ask("pop", 1)) > 2:
             taken.append(reply[-1][:ID_LENGTH])
             lanes.change("done", reply[-1][:ID_LENGTH])

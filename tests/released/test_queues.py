@@ -5,7 +5,7 @@ import shutil
 import pytest
 import redis
 
-from scrapy_robots_ttl._fleet.redis_lanes import RedisLanes
+from scrapy_robots_ttl._fleet.script import QueueScript
 from tests.released.test_version_1 import restore, through
 from tests.released.write_queues import FOLDER, URLS, Writer
 from tests.support.crawling import ADDON, Recorder, crawl, logged
@@ -58,7 +58,7 @@ async def test_a_redis_queue_is_moved_to_format_2(
     site, redis_server, client, caplog, was_interrupted
 ):
     if was_interrupted:
-        RedisLanes(client, "recorder:requests", "killed", print).run("begin_rebuild")
+        QueueScript(client, "recorder:requests", "killed", print).run("begin_rebuild")
     settings = {**on_redis(redis_server.url), "CONCURRENT_REQUESTS": 1}
     run = await crawl([], through(site, ADDON), **settings)
     assert fetched(site) == LEFT_IN_REDIS

@@ -12,7 +12,7 @@ from scrapy_redis.queue import FifoQueue, PriorityQueue
 from scrapy_redis.spiders import RedisSpider
 
 from scrapy_robots_ttl import waiting
-from scrapy_robots_ttl._fleet.redis_lanes import RedisLanes
+from scrapy_robots_ttl._fleet.script import QueueScript
 from tests.support.crawling import Recorder, at, crawl, crawl_together, logged, sleep, until
 from tests.support.project import finish, wait_for
 from tests.support.redis_server import on_redis
@@ -226,7 +226,7 @@ async def test_an_origin_s_outage_does_not_hold_up_another_port_of_its_host(site
 async def test_a_request_that_waited_for_its_rules_waits_for_the_host_s_turn(site, fleet, client):
     """Meanwhile another worker has taken the host, for another origin. There is no store."""
     site.robots = Reply(paced(0.2), delay=0.2)
-    other_worker = RedisLanes(client, KEY, "other", print)
+    other_worker = QueueScript(client, KEY, "other", print)
     ended = []
 
     async def work(spider):
@@ -242,7 +242,7 @@ async def test_a_request_that_waited_for_its_rules_waits_for_the_host_s_turn(sit
 
 
 async def test_a_worker_keeps_the_delay_that_another_read_at_another_origin(site, fleet, client):
-    other_worker = RedisLanes(client, KEY, "other", print)
+    other_worker = QueueScript(client, KEY, "other", print)
     other_worker.run("set_pace", site.host, 0, "pace", 150, f"https://{site.host}")
     await crawl(site.urls("/", 4), **fleet)
     assert min(site.gaps[1:]) >= 0.15  # the first request let go of the host to wait for rules

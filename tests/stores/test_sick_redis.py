@@ -8,7 +8,7 @@ import redis
 import scrapy
 from scrapy.utils.defer import deferred_from_coro
 
-from scrapy_robots_ttl._fleet.redis_lanes import RedisLanes
+from scrapy_robots_ttl._fleet.script import QueueScript
 from tests.support.crawling import Recorder, crawl, logged, sleep, until
 from tests.support.project import finish, wait_for
 from tests.support.redis_server import on_redis
@@ -186,7 +186,7 @@ async def test_after_an_outage_the_other_workers_get_time_to_show_that_they_are_
     site, worker, client, caplog
 ):
     await crawl(leaving([scrapy.Request(site.url + "/theirs")]), **worker)
-    other_worker = RedisLanes(client, KEY, "other", print)
+    other_worker = QueueScript(client, KEY, "other", print)
     assert len(other_worker.run("pop", 1)) > 2
 
     async def work(spider):

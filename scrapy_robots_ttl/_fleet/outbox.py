@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from .._pace.link import QueueLink
-from .redis_lanes import RedisLanes, is_full, redis_errors
+from .script import QueueScript, is_full, redis_errors
 
 _WARN_EVERY_SECONDS = 60.0
 
@@ -26,9 +26,9 @@ class Write:
 class Backlog:
     """A full Redis is not an outage: pops go on, and make room for what waits here."""
 
-    def __init__(self, link: QueueLink, lanes: RedisLanes) -> None:
+    def __init__(self, link: QueueLink, script: QueueScript) -> None:
         self._link = link
-        self._lanes = lanes
+        self._script = script
         self._writes: deque[Write] = deque()
         self._is_full = False
         self._warned_at = -math.inf
@@ -50,7 +50,7 @@ class Backlog:
         if not isinstance(error, redis_errors().ResponseError):
             write.attempt = write.repeat
         if not is_full(error):
-            self._lanes.note_failure(error)
+            self._script.note_failure(error)
             return
         self._is_full = True
         now = self._link.runtime.monotonic()
@@ -72,13 +72,13 @@ class Backlog:
                 self._writes.rotate(1)  # it has gone to the back, and is to stay first
 
     def _can_write(self) -> bool:
-        return not (self._lanes.is_down or self._is_full)
+        return not (self._script.is_down or self._is_full)
 
     def flush_even_if_full(self) -> None:
         self.flush()
         while self._writes:
-            self._lanes.attempt(self._writes[0].force)
-            if self._lanes.is_down:
+            self._script.attempt(self._writes[0].force)
+            if self._script.is_down:
                 return
             self._writes.popleft()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from .._pace.due import DuePolicy
 from .._pace.pacer import Host
 from .._pace.waiting import WaitReason
-from .redis_lanes import RedisLanes
+from .script import QueueScript
 
 #: The pace of a host whose requests may go side by side.
 FREE = "free"
@@ -36,9 +36,9 @@ class _OriginHolds:
 class Holds:
     """No worker pops from a host or an origin while any worker holds it."""
 
-    def __init__(self, policy: DuePolicy, lanes: RedisLanes, wake_in: Callable[[float], None]):
+    def __init__(self, policy: DuePolicy, script: QueueScript, wake_in: Callable[[float], None]):
         self._policy = policy
-        self._lanes = lanes
+        self._script = script
         self._wake_in = wake_in
         self._hosts: dict[str, _Hold] = {}
         self._origins: dict[str, _OriginHolds] = {}
@@ -56,7 +56,7 @@ class Holds:
         ready = self._hold_origins(host)
         self._update_host(host)
         for origin in ready:
-            self._lanes.change("let_go", origin)
+            self._script.change("let_go", origin)
             self._wake_in(0)
 
     def _hold_origins(self, host: Host) -> list[str]:
@@ -67,7 +67,7 @@ class Holds:
         why = {origin: self._policy.why_origin_held(host, origin) for origin in host.awaiting}
         for origin, reason in why.items():
             if reason is not before.why.get(origin):
-                self._lanes.change("hold", origin, str(reason))
+                self._script.change("hold", origin, str(reason))
         if why:
             self._origins[host.name] = _OriginHolds(why, len(host.in_outage))
         else:
@@ -94,7 +94,7 @@ class Holds:
         if why is hold.why and not needs_turn:
             return
         hold.why = why
-        due_in_ms = self._lanes.ask("hold", host.name, str(why))
+        due_in_ms = self._script.ask("hold", host.name, str(why))
         if not needs_turn:
             return
         if due_in_ms is not None and due_in_ms < 0:
@@ -107,10 +107,10 @@ class Holds:
     def _let_go(self, host: Host, origin: str) -> None:
         pace, rest = self._policy.why_limited(host), self._policy.rest(host)
         if pace is None and not host.is_known:
-            self._lanes.change("let_go", host.name)
+            self._script.change("let_go", host.name)
         else:
             gap_ms = host.throttle.gap * 1000
-            self._lanes.change(
+            self._script.change(
                 "set_pace", host.name, rest * 1000, str(pace or FREE), gap_ms, origin
             )
         self._wake_in(rest)

@@ -39,9 +39,8 @@ local step, worker = ARGV[1], ARGV[2]
 local time = redis.call('TIME')
 local now = time[1] * 1000 + time[2] / 1000
 
--- `format` and `host:<name>` are where format 1 had them. Other keys have a prefix of their own,
--- so that a worker of the last release cannot damage them.
-local function call_shared(command, key, ...)
+-- `format` and `host:<name>` are where format 1 had them. Every other key starts with `v2:`.
+local function call_plain(command, key, ...)
   return redis.call(command, stock_key .. ':robots_ttl:' .. key, ...)
 end
 
@@ -54,7 +53,7 @@ local function call(command, key, ...)
 end
 
 local function host_number(host, field)
-  return tonumber(call_shared('HGET', 'host:' .. host, field)) or 0
+  return tonumber(call_plain('HGET', 'host:' .. host, field)) or 0
 end
 
 -- The step's arguments from that position on.
@@ -73,20 +72,17 @@ local function mark_whole()
 end
 
 local function create_if_new()
-  if call_shared('SET', 'format', FORMAT, 'NX') then mark_whole() end
+  if call_plain('SET', 'format', FORMAT, 'NX') then mark_whole() end
 end
 
 local function is_index_evicted()
-  if tonumber(call_shared('GET', 'format')) ~= FORMAT then return false end
+  if tonumber(call_plain('GET', 'format')) ~= FORMAT then return false end
   return call('HEXISTS', 'counts', WHOLE) == 0
     or call('HEXISTS', 'kept', WHOLE) == 0
     or not call('ZSCORE', 'workers', WHOLE)
 end
 
 local function needs_rebuild()
-  for _, key_of_format_1 in ipairs({'counts', 'kept', 'workers'}) do
-    if call_shared('EXISTS', key_of_format_1) == 1 then return true end
-  end
   return call('HGET', 'counts', WHOLE) == 'not yet' or is_index_evicted()
 end
 
@@ -133,8 +129,8 @@ end
 
 local function rest_until(host, moment)
   local not_before = math.max(moment, host_number(host, 'not_before'))
-  call_shared('HSET', 'host:' .. host, 'not_before', string.format('%.3f', not_before))
-  call_shared('PEXPIRE', 'host:' .. host, math.ceil(not_before - now) + FORGET_HOST_AFTER)
+  call_plain('HSET', 'host:' .. host, 'not_before', string.format('%.3f', not_before))
+  call_plain('PEXPIRE', 'host:' .. host, math.ceil(not_before - now) + FORGET_HOST_AFTER)
   call('ZREM', 'due', host)
   update_due(host)
 end
@@ -250,7 +246,7 @@ end
 -- 'free' if the host's requests may go side by side, another word if not, false if no one knows.
 local function pace_of(host)
   if host == NO_ORIGIN then return 'free' end
-  return call_shared('HGET', 'host:' .. host, 'pace')
+  return call_plain('HGET', 'host:' .. host, 'pace')
 end
 
 -- The host that has been due longest, if possible one that the worker is not busy with.
@@ -345,8 +341,8 @@ end
 function steps.hold(name, why)
   hold(name)
   local key = 'host:' .. name
-  call_shared('HSET', key, 'why', why)
-  call_shared('PEXPIRE', key, math.max(call_shared('PTTL', key), FORGET_HOST_AFTER))
+  call_plain('HSET', key, 'why', why)
+  call_plain('PEXPIRE', key, math.max(call_plain('PTTL', key), FORGET_HOST_AFTER))
   if call('ZRANGE', 'holders:' .. name, 0, 0)[1] ~= worker then return -1 end
   return time_until(host_number(name, 'not_before'))
 end
@@ -361,15 +357,15 @@ function steps.set_pace(host, rest, pace, gap, origin)
   local key = 'host:' .. host
   local old = {}
   old.pace, old.gap, old.worker, old.origin, old.at =
-    unpack(call_shared('HMGET', key, 'pace', 'gap', 'paced_by', 'paced_for', 'paced_at'))
+    unpack(call_plain('HMGET', key, 'pace', 'gap', 'paced_by', 'paced_for', 'paced_at'))
   -- Another worker may have read a longer delay in another origin's robots.txt.
   local is_stricter = old.pace == 'pace' and tonumber(old.gap) > tonumber(gap)
   local is_another_s = old.at and old.worker ~= worker and old.origin ~= origin
   if is_stricter and is_another_s and now < old.at + old.gap + PACE_STANDS_FOR then
     rest = math.max(rest, old.gap)
   else
-    call_shared('HSET', key, 'pace', pace, 'why', pace, 'gap', gap)
-    call_shared('HSET', key, 'paced_by', worker, 'paced_for', origin, 'paced_at', now)
+    call_plain('HSET', key, 'pace', pace, 'why', pace, 'gap', gap)
+    call_plain('HSET', key, 'paced_by', worker, 'paced_for', origin, 'paced_at', now)
   end
   let_go(worker, host)
   rest_until(host, now + rest)
@@ -436,7 +432,7 @@ function steps.queued(cursor, page_size)
     if origin ~= TOTAL and origin ~= WHOLE then
       local name = origin
       if not is_held(origin) then name = host_of(origin) end
-      local why = call_shared('HGET', 'host:' .. name, 'why') or 'free'
+      local why = call_plain('HGET', 'host:' .. name, 'why') or 'free'
       rows[#rows + 1] = {origin, fields[i + 1], why, time_until(call('ZSCORE', 'due', name))}
     end
   end
@@ -464,7 +460,7 @@ end
 function steps.migrate(old_key)
   for i = 4, #ARGV, 5 do
     local old_member, origin, host, score, member = unpack(ARGV, i, i + 4)
-    if call_shared('ZREM', old_key, old_member) == 1 then
+    if call_plain('ZREM', old_key, old_member) == 1 then
       if old_key:find('^kept:') then
         set_aside(origin, score, member)
       else
@@ -474,19 +470,13 @@ function steps.migrate(old_key)
   end
 end
 
--- The arguments are the workers of format 1 that have taken requests. Those of dead ones go to
--- the lane of format 1 that has no host.
-function steps.reap_format_1()
-  call_shared('ZREMRANGEBYSCORE', 'workers', '-inf', now)
-  for name in pairs(set_of_arguments(1)) do
-    if not call_shared('ZSCORE', 'workers', name) then
-      for _, packed in ipairs(call_shared('HVALS', 'taken:' .. name)) do
-        local _, score, member = unpack(cmsgpack.unpack(packed))
-        call_shared('ZADD', 'lane:', score, member)
-      end
-      call_shared('DEL', 'taken:' .. name)
-    end
+-- What a worker of format 1 had taken goes to a lane of format 1 that has no host.
+function steps.reap_format_1(name)
+  for _, packed in ipairs(call_plain('HVALS', 'taken:' .. name)) do
+    local _, score, member = unpack(cmsgpack.unpack(packed))
+    call_plain('ZADD', 'lane:', score, member)
   end
+  call_plain('DEL', 'taken:' .. name)
 end
 
 -- Repairing ---------------------------------------------------------------------------------------
@@ -530,14 +520,12 @@ end
 steps.needs_rebuild = needs_rebuild
 
 -- Until `end_rebuild`, every worker sees that one is needed, so a kill cannot leave half of it.
--- The index of format 1 goes now: if it comes back, a worker of that format has pushed more.
 -- Returns whether the cause is an eviction.
 function steps.begin_rebuild()
   local is_evicted = is_index_evicted()
-  call_shared('SET', 'format', FORMAT)
+  call_plain('SET', 'format', FORMAT)
   mark_whole()
   call('HSET', 'counts', WHOLE, 'not yet')
-  for _, key in ipairs({'counts', 'kept', 'totals', 'due'}) do call_shared('UNLINK', key) end
   return is_evicted
 end
 

@@ -1,18 +1,28 @@
-"""The way to the script in ``redis_lanes.lua``, through Redis's outages."""
+"""The way to the script in ``queue.lua``, through Redis's outages."""
 
 import copy
 import re
+import secrets
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+from scrapy import Request, Spider
+from scrapy.utils.request import request_from_dict
+
+from .._jobs.equality import RequestKeys
+from .._settings.values import ConfigError
+from .._text import shown
 
 T = TypeVar("T")
 #: Every call blocks the reactor, and scrapy-redis would wait 30 s, twice.
 _TIMEOUT_SECONDS = 2.0
+ID_LENGTH = 24
 
 
 def redis_errors() -> Any:
@@ -20,7 +30,7 @@ def redis_errors() -> Any:
     return import_module("redis.exceptions")
 
 
-def impatient(client: Any, **options: object) -> Any:
+def with_short_timeouts(client: Any, **options: object) -> Any:
     """A client like this one, with connections of its own that give up quickly."""
     from redis.backoff import NoBackoff
     from redis.retry import Retry
@@ -45,7 +55,7 @@ def is_full(error: Exception) -> bool:
     return "used memory > 'maxmemory'" in str(error)
 
 
-class RedisLanes:
+class QueueScript:
     """While Redis is away, changes wait here in order, and questions get None."""
 
     def __init__(
@@ -58,9 +68,7 @@ class RedisLanes:
         self._worker = worker
         self._report_failure = report_failure
         # redis-py loads it again whenever the server has forgotten it.
-        self._script = server.register_script(
-            files(__package__).joinpath("redis_lanes.lua").read_bytes()
-        )
+        self._lua = server.register_script(files(__package__).joinpath("queue.lua").read_bytes())
         self.unsent: deque[tuple[object, ...]] = deque()
         self.is_down = False
         #: Set by the heartbeat's thread, so that the reactor does not wait on a hung server.
@@ -68,7 +76,7 @@ class RedisLanes:
 
     def run(self, step: object, *arguments: object) -> Any:
         """Raises RedisError."""
-        return self._script(keys=[self.stock_key], args=[step, self._worker, *arguments])
+        return self._lua(keys=[self.stock_key], args=[step, self._worker, *arguments])
 
     def attempt(self, work: Callable[[], T]) -> T | None:
         if self.is_down:
@@ -130,3 +138,55 @@ class RedisLanes:
         self.server.unlink(self.stock_key)
         self.delete(list(self.scan()))
         self.unsent.clear()
+
+
+def new_id() -> bytes:
+    """Ids rise with time, so that requests of one priority leave in order of arrival."""
+    return f"{time.time_ns():016x}{secrets.token_hex(4)}".encode()
+
+
+class Member(NamedTuple):
+    id: bytes
+    #: What equal requests have in common. It is empty unless the request is or was kept.
+    key: bytes
+    #: What SCHEDULER_SERIALIZER made of the request.
+    data: bytes
+
+    @classmethod
+    def parse(cls, stored: bytes) -> "Member":
+        return cls(*stored.split(b":", 2))
+
+    def stored(self) -> bytes:
+        return b":".join(self)
+
+
+class RequestCodec:
+    def __init__(self, spider: Spider, serializer: Any, encoder: Any) -> None:
+        """*encoder* is that of scrapy-redis's client: REDIS_ENCODING and REDIS_DECODE_RESPONSES."""
+        self._spider = spider
+        self._serializer = serializer or import_module("scrapy_redis.picklecompat")
+        self._encoder = encoder
+        self._keys = RequestKeys(spider)
+        if not (hasattr(self._serializer, "loads") and hasattr(self._serializer, "dumps")):
+            raise ConfigError(
+                f"SCHEDULER_SERIALIZER is {shown(serializer)}, which lacks loads() or dumps(). "
+                "Name a module that has both."
+            )
+
+    def dumps(self, request: Request) -> bytes:
+        data = self._serializer.dumps(request.to_dict(spider=self._spider))
+        return bytes(self._encoder.encode(data))
+
+    def loads(self, data: bytes) -> Request:
+        """The serializer gets text where scrapy-redis's own queues would give it text."""
+        with suppress(UnicodeDecodeError):
+            data = self._encoder.decode(data)
+        return request_from_dict(self._serializer.loads(data), spider=self._spider)
+
+    def key_of(self, request: Request) -> bytes:
+        key = self._keys.key_of(request)
+        if key is None:
+            return b""
+        if request.meta.get("is_start_request"):
+            return b"s" + key.encode()
+        return key.encode()

@@ -11,8 +11,7 @@ from .._pace.lanes import NO_ORIGIN, lane_of
 from .._pace.link import QueueLink
 from .._settings.values import ConfigError
 from .._text import shown
-from .redis_lanes import RedisLanes, redis_errors
-from .redis_members import ID_LENGTH, Member, RequestCodec, new_id
+from .script import ID_LENGTH, Member, QueueScript, RequestCodec, new_id, redis_errors
 
 FORMAT = 2
 _BATCH = 200
@@ -30,10 +29,10 @@ class _Move(NamedTuple):
 
 
 class Index:
-    def __init__(self, link: QueueLink, lanes: RedisLanes, codec: RequestCodec) -> None:
+    def __init__(self, link: QueueLink, script: QueueScript, codec: RequestCodec) -> None:
         self._link = link
-        self._lanes = lanes
-        self._server = lanes.server
+        self._script = script
+        self._server = script.server
         self._codec = codec
         #: Where :meth:`check_some` goes on.
         self._cursor = b"0"
@@ -42,18 +41,18 @@ class Index:
     def open(self) -> None:
         """Raises ConfigError if the queue is not one that we can use."""
         try:
-            version = self._server.get(self._lanes.prefix + "format")
+            version = self._server.get(self._script.prefix + "format")
         except (redis_errors().AskError, redis_errors().ClusterDownError):
             raise cluster_error() from None
         if version not in (None, b"1", b"%d" % FORMAT):
             raise ConfigError(
-                f"In Redis, the queue {shown(self._lanes.stock_key)} has a newer format, and is "
+                f"In Redis, the queue {shown(self._script.stock_key)} has a newer format, and is "
                 "left untouched. Upgrade scrapy-robots-ttl."
             )
         self._warn_of_eviction()
-        if version is None and next(self._lanes.scan(), None) is None:
+        if version is None and next(self._script.scan(), None) is None:
             return
-        if version != b"%d" % FORMAT or self._lanes.run("needs_rebuild"):
+        if version != b"%d" % FORMAT or self._script.run("needs_rebuild"):
             self.rebuild()
 
     def _warn_of_eviction(self) -> None:
@@ -77,13 +76,13 @@ class Index:
 
     def take_over(self) -> None:
         """Move the next requests that are under the key of scrapy-redis's own queues."""
-        key = self._lanes.stock_key
+        key = self._script.stock_key
         if self._server.type(key) == b"list":
             found = self._server.lrange(key, -_BATCH, -1)[::-1]
         else:
             found = self._server.zrange(key, 0, _BATCH - 1)
         moves = [self._move(data, new_id(), data) for data in found]
-        self._lanes.run("take_over", *chain.from_iterable(moves))
+        self._script.run("take_over", *chain.from_iterable(moves))
 
     def _move(self, old_member: bytes, id_: bytes, data: bytes, *, is_kept: bool = False) -> _Move:
         origin, score, key = NO_ORIGIN, 0, b""
@@ -99,22 +98,22 @@ class Index:
 
     def rebuild(self) -> None:
         """Index whatever is in Redis. It takes time, and can be repeated after a kill."""
-        is_evicted = self._lanes.run("begin_rebuild")
+        is_evicted = self._script.run("begin_rebuild")
         old, new = self._names_by_kind()
         origins = sorted({*new["lane"], *new["kept"]})
         # The workers first, or their holds would look abandoned.
-        self._lanes.run("add_workers", *new["taken"], *new["held"])
+        self._script.run("add_workers", *new["taken"], *new["held"])
         damage = self._repair(origins)
         if damage or is_evicted:
             self._report(damage)
         self._migrate(old)
-        self._lanes.run("end_rebuild")
+        self._script.run("end_rebuild")
 
     def _names_by_kind(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
         """The keys of format 1 and of format 2, such as ``{"lane": [origin, ...]}``."""
         old: dict[str, list[str]] = defaultdict(list)
         new: dict[str, list[str]] = defaultdict(list)
-        for key in self._lanes.scan():
+        for key in self._script.scan():
             kind, colon, name = key.removeprefix("v2:").partition(":")
             if colon and key.startswith("v2:"):
                 new[kind].append(name)
@@ -124,12 +123,14 @@ class Index:
 
     def _migrate(self, old: dict[str, list[str]]) -> None:
         """Format 1 had a lane for each host, and a member was an id and then the data."""
-        self._lanes.run("reap_format_1", *old["taken"])
+        for worker in old["taken"]:
+            self._script.run("reap_format_1", worker)
         keys = [f"{kind}:{name}" for kind in ("lane", "kept") for name in old[kind]]
         moved = sum(map(self._migrate_key, [*keys, "lane:"]))
-        self._lanes.delete([f"{kind}:{name}" for kind in ("held", "holders") for name in old[kind]])
+        holds = [f"{kind}:{name}" for kind in ("held", "holders") for name in old[kind]]
+        self._script.delete([*holds, "counts", "kept", "totals", "due", "workers"])
         for origin in old["kept"]:  # no worker is waiting for their rules to change
-            self._lanes.run("release", origin, self._link.policy.name_for(origin))
+            self._script.run("release", origin, self._link.policy.name_for(origin))
         if moved:
             self._link.log(
                 logging.INFO,
@@ -139,11 +140,11 @@ class Index:
 
     def _migrate_key(self, key: str) -> int:
         moved, is_kept = 0, key.startswith("kept:")
-        while found := self._server.zrange(self._lanes.prefix + key, 0, _BATCH - 1):
+        while found := self._server.zrange(self._script.prefix + key, 0, _BATCH - 1):
             moves = [
                 self._move(old, old[:ID_LENGTH], old[ID_LENGTH:], is_kept=is_kept) for old in found
             ]
-            self._lanes.run("migrate", key, *chain.from_iterable(moves))
+            self._script.run("migrate", key, *chain.from_iterable(moves))
             moved += len(moves)
         return moved
 
@@ -151,8 +152,8 @@ class Index:
 
     def check_some(self) -> None:
         """Compare the index with the lanes, for the next few origins."""
-        self._cursor, rows = self._lanes.run("queued", self._cursor, _BATCH)
-        damage = self._repair([self._lanes.text(origin) for origin, *_ in rows])
+        self._cursor, rows = self._script.run("queued", self._cursor, _BATCH)
+        damage = self._repair([self._script.text(origin) for origin, *_ in rows])
         if damage:
             self._report(damage)
 
@@ -162,8 +163,8 @@ class Index:
         for start in range(0, len(origins), _BATCH):
             batch = origins[start : start + _BATCH]
             pairs = [(origin, self._link.policy.name_for(origin)) for origin in batch]
-            for origin, lost in self._lanes.run("repair", *chain.from_iterable(pairs)):
-                damaged[self._lanes.text(origin)] = lost
+            for origin, lost in self._script.run("repair", *chain.from_iterable(pairs)):
+                damaged[self._script.text(origin)] = lost
         return damaged
 
     def _report(self, damage: dict[str, int]) -> None:
