@@ -64,6 +64,8 @@ class RedisStore:
             raise ValueError(
                 "write redis://[user:password@]host:port/db, with the password percent-encoded"
             ) from None
+        # The URL may be shared with other code that wants text, and it overrides any argument.
+        self._redis.connection_pool.connection_kwargs["decode_responses"] = False
         self._last_notice = b"0-0"
         try:
             self._claim_keys()

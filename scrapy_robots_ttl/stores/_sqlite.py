@@ -4,26 +4,39 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"rTTL", "big")
-_BUSY_SECONDS = 5.0
 _TICK = 0.001  # of SQLite's clock
-_NOW = "((julianday('now') - 2440587.5) * 86400)"
+_WALL_CLOCK = "((julianday('now') - 2440587.5) * 86400)"
+#: A file of an earlier release gains the tables that it lacks.
 _SCHEMA = (
-    "CREATE TABLE records (key TEXT PRIMARY KEY, data BLOB NOT NULL,"
+    "TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, data BLOB NOT NULL,"
     " written_at REAL NOT NULL, expires_at REAL NOT NULL)",
-    "CREATE INDEX records_by_expiry ON records (expires_at)",
-    "CREATE TABLE leases (name TEXT PRIMARY KEY, holder TEXT NOT NULL, expires_at REAL NOT NULL)",
-    "CREATE INDEX leases_by_expiry ON leases (expires_at)",
-    f"PRAGMA application_id = {_APPLICATION_ID}",
+    "INDEX IF NOT EXISTS records_by_expiry ON records (expires_at)",
+    "TABLE IF NOT EXISTS leases (name TEXT PRIMARY KEY, holder TEXT NOT NULL,"
+    " expires_at REAL NOT NULL)",
+    "INDEX IF NOT EXISTS leases_by_expiry ON leases (expires_at)",
+    "TABLE IF NOT EXISTS notices (id INTEGER PRIMARY KEY AUTOINCREMENT, data BLOB NOT NULL,"
+    " expires_at REAL NOT NULL)",
+    # One row: the store's time at its last write, and how far it is ahead of the wall clock.
+    "TABLE IF NOT EXISTS clock AS SELECT 0.0 AS last_write, 0.0 AS ahead",
 )
 
 
 class SqliteStore:
+    """Its clock never goes back, so that a wall clock that is set back lengthens no wait."""
+
+    _busy_seconds = 5.0
+
     def __init__(self, path: str) -> None:
+        self._path = path
+        self._connect()
+
+    def _connect(self) -> None:
         self._db = sqlite3.connect(
-            path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self._path, timeout=self._busy_seconds, isolation_level=None, check_same_thread=False
         )
         self._last_notice = 0
         try:
@@ -34,100 +47,121 @@ class SqliteStore:
             raise
 
     def _claim_file(self) -> None:
-        with self._writing():
-            owner, version, objects = self._db.execute(
+        self._run("BEGIN IMMEDIATE")
+        with self._db:
+            [(owner, version, objects)] = self._run(
                 "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
                 " FROM pragma_application_id, pragma_user_version"
-            ).fetchone()
-            if (owner, version, objects) == (0, 0, 0):
-                for statement in _SCHEMA:
-                    self._db.execute(statement)
-            elif owner != _APPLICATION_ID:
-                raise ValueError("the file is another program's database; name a new file")
-            elif version > FORMAT:
-                raise ValueError(f"it has the newer format {version}; upgrade scrapy-robots-ttl")
-            # Added beside the tables of the first release, whose workers may share the file.
-            self._db.execute(
-                "CREATE TABLE IF NOT EXISTS notices (id INTEGER PRIMARY KEY AUTOINCREMENT,"
-                " data BLOB NOT NULL, expires_at REAL NOT NULL)"
             )
+            if owner != _APPLICATION_ID and (owner, version, objects) != (0, 0, 0):
+                raise sqlite3.DatabaseError(
+                    "the file is another program's database; name a new file"
+                )
+            if version > FORMAT:
+                raise ValueError(f"it has the newer format {version}; upgrade scrapy-robots-ttl")
+            for statement in _SCHEMA:
+                self._run("CREATE " + statement)
             # Also on every later opening: it proves that the file can be written.
-            self._db.execute(f"PRAGMA user_version = {FORMAT}")
+            self._run(f"PRAGMA application_id = {_APPLICATION_ID}")
+            self._run(f"PRAGMA user_version = {FORMAT}")
 
     def _use_write_ahead_log(self) -> None:
         # This switch ignores the busy timeout, and workers that start together meet here.
-        deadline = time.monotonic() + _BUSY_SECONDS
+        deadline = time.monotonic() + self._busy_seconds
         while True:
             try:
-                self._db.execute("PRAGMA journal_mode = WAL")
+                self._run("PRAGMA journal_mode = WAL")
                 break
             except sqlite3.OperationalError:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
-        self._db.execute("PRAGMA synchronous = NORMAL")
+        self._run("PRAGMA synchronous = NORMAL")
+
+    def _run(self, statement: str, *values: object) -> list[Any]:
+        return self._db.execute(statement, values).fetchall()
 
     @contextmanager
     def _writing(self) -> Iterator[float]:
         """A transaction that holds the write lock, and the time at which it got it."""
-        self._db.execute("BEGIN IMMEDIATE")
+        self._run("BEGIN IMMEDIATE")
         with self._db:
-            yield self._db.execute(f"SELECT {_NOW}").fetchone()[0]
+            self._run(
+                f"UPDATE clock SET ahead = max(ahead, last_write - {_WALL_CLOCK}),"
+                f" last_write = max(last_write, {_WALL_CLOCK} + ahead)"
+            )
+            yield self._run("SELECT last_write FROM clock")[0][0]
+
+    def _now(self) -> float:
+        [(now, last_write)] = self._run(f"SELECT {_WALL_CLOCK} + ahead, last_write FROM clock")
+        if now >= last_write:
+            return float(now)
+        with self._writing() as corrected:
+            return corrected
+
+    # Records
 
     def get(self, key: str) -> tuple[bytes, float] | None:
-        row: tuple[bytes, float] | None = self._db.execute(
-            f"SELECT CAST(data AS BLOB), {_NOW} - written_at FROM records"
-            f" WHERE key = ? AND expires_at > {_NOW}",
-            (key,),
-        ).fetchone()
-        return row
+        rows = self._run(
+            "SELECT CAST(data AS BLOB), ? - written_at FROM records"
+            " WHERE key = ? AND expires_at > ?",
+            now := self._now(),
+            key,
+            now,
+        )
+        return rows[0] if rows else None
 
     def put(self, key: str, data: bytes, age: float, keep: float) -> None:
-        # Read the clock first: time spent waiting for the lock must not make the data newer.
-        written_at = self._db.execute(f"SELECT {_NOW}").fetchone()[0] - age
+        self._put_all({key: (data, time.monotonic() - age, keep)})
+
+    def _put_all(self, rows: dict[str, tuple[bytes, float, float]]) -> None:
+        """Each row has its data's time by ``time.monotonic``, so it ages while it waits."""
         with self._writing() as now:
-            self._db.execute("DELETE FROM records WHERE expires_at <= ?", (now,))
-            self._db.execute(
-                "INSERT OR REPLACE INTO records SELECT :key, :data, :written_at, :now + :keep"
-                " WHERE NOT EXISTS (SELECT 1 FROM records"
-                "  WHERE key = :key AND written_at > :written_at AND written_at <= :now)",
-                {"key": key, "data": data, "written_at": written_at, "now": now, "keep": keep},
-            )
+            monotonic_now = time.monotonic()
+            self._run("DELETE FROM records WHERE expires_at <= ?", now)
+            for key, (data, made_at, keep) in rows.items():
+                written_at = now - (monotonic_now - made_at)
+                self._run(
+                    "INSERT OR REPLACE INTO records SELECT ?, ?, ?, ? WHERE NOT EXISTS"
+                    " (SELECT 1 FROM records WHERE key = ? AND written_at > ? AND written_at <= ?)",
+                    *(key, data, written_at, now + keep),
+                    *(key, written_at + _TICK, now),
+                )
 
     def delete(self, key: str) -> None:
-        self._db.execute("DELETE FROM records WHERE key = ?", (key,))
+        self._run("DELETE FROM records WHERE key = ?", key)
 
     def keys(self) -> list[str]:
-        rows = self._db.execute(f"SELECT key FROM records WHERE expires_at > {_NOW}")
+        rows = self._run("SELECT key FROM records WHERE expires_at > ?", self._now())
         return [key for (key,) in rows]
+
+    # Leases
 
     def acquire(self, name: str, holder: str, seconds: float) -> float:
         with self._writing() as now:
-            self._db.execute("DELETE FROM leases WHERE expires_at <= ?", (now,))
-            taken = self._db.execute(
-                "SELECT expires_at FROM leases WHERE name = ? AND holder != ?", (name, holder)
-            ).fetchone()
-            if taken is not None:
-                return float(taken[0] - now)
-            self._db.execute(
-                "INSERT OR REPLACE INTO leases VALUES (?, ?, ?)", (name, holder, now + seconds)
-            )
+            self._run("DELETE FROM leases WHERE expires_at <= ?", now)
+            query = "SELECT expires_at FROM leases WHERE name = ? AND holder != ?"
+            if taken := self._run(query, name, holder):
+                return float(taken[0][0] - now)
+            self._run("INSERT OR REPLACE INTO leases VALUES (?, ?, ?)", name, holder, now + seconds)
             return 0.0
 
     def release(self, name: str, holder: str, after: float) -> None:
-        self._db.execute(
-            f"UPDATE leases SET holder = '', expires_at = {_NOW} + ? WHERE name = ? AND holder = ?",
-            (after + _TICK if after else 0, name, holder),
-        )
+        with self._writing() as now:
+            opens_at = now + after + _TICK if after else now
+            query = "UPDATE leases SET holder = '', expires_at = ? WHERE name = ? AND holder = ?"
+            self._run(query, opens_at, name, holder)
+
+    # Notices
 
     def post(self, data: bytes, seconds: float) -> None:
         with self._writing() as now:
-            self._db.execute("DELETE FROM notices WHERE expires_at <= ?", (now,))
-            self._db.execute("INSERT INTO notices VALUES (NULL, ?, ?)", (data, now + seconds))
+            self._run("DELETE FROM notices WHERE expires_at <= ?", now)
+            self._run("INSERT INTO notices VALUES (NULL, ?, ?)", data, now + seconds)
 
     def notices(self) -> list[tuple[bytes, float]]:
-        query = f"SELECT id, data, expires_at - {_NOW} FROM notices WHERE id > ? ORDER BY id"
-        rows = self._db.execute(query, (self._last_notice,)).fetchall()
+        query = "SELECT id, data, expires_at - ? FROM notices WHERE id > ? ORDER BY id"
+        rows = self._run(query, self._now(), self._last_notice)
         self._last_notice = rows[-1][0] if rows else self._last_notice
         return [(data, left) for _, data, left in rows if left > 0]
 

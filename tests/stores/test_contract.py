@@ -1,6 +1,8 @@
 """What every store must do. Times are checked only from below, or against a wide margin."""
 
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
@@ -12,14 +14,14 @@ from scrapy_robots_ttl.stores._sqlite import SqliteStore
 LONG = 1000
 
 
-@pytest.fixture(params=["memory", "sqlite", "redis"])
+@pytest.fixture(params=["memory", "sqlite", "redis", "redis?decode_responses=True"])
 def store(request, tmp_path):
     if request.param == "memory":
         made = MemoryStore(1_000_000)
     elif request.param == "sqlite":
         made = SqliteStore(str(tmp_path / "store.db"))
     else:
-        made = RedisStore(request.getfixturevalue("redis_server").url)
+        made = RedisStore(request.getfixturevalue("redis_server").url + request.param[5:])
     assert isinstance(made, Store)
     yield made
     made.close()
@@ -82,3 +84,42 @@ def test_a_released_lease_stays_shut_to_everyone_for_the_gap(store, holder):
     while wait := store.acquire("a", holder, LONG):
         assert wait < 0.2
     assert time.monotonic() - released >= 0.1
+
+
+def set_clock_back(file, seconds):
+    """To SQLite's clock, which a test cannot set, this is the same."""
+    times = {
+        "records": ["written_at", "expires_at"],
+        "leases": ["expires_at"],
+        "notices": ["expires_at"],
+        "clock": ["last_write"],
+    }
+    with closing(sqlite3.connect(file)) as db, db:
+        for table, columns in times.items():
+            for column in columns:
+                db.execute(f"UPDATE {table} SET {column} = {column} + ?", (seconds,))
+
+
+@pytest.mark.parametrize(
+    "seconds_left",
+    [
+        lambda store: store.acquire("held", "you", 1),
+        lambda store: store.acquire("gap", "you", 1),
+        lambda store: store.notices()[0][1],
+        lambda store: 60 - store.get("outage")[1],
+    ],
+    ids=["lease", "pace", "pause", "outage"],
+)
+def test_a_clock_that_is_set_back_lengthens_no_wait(tmp_path, seconds_left):
+    file = str(tmp_path / "store.db")
+    with closing(SqliteStore(file)) as store:
+        store.acquire("held", "me", 60)
+        store.acquire("gap", "me", 1)
+        store.release("gap", "me", 60)
+        store.post(b"pause", 60)
+        store.put("outage", b"again in 60 s", 0, LONG)
+        set_clock_back(file, 3600)
+        first = seconds_left(store)
+    time.sleep(0.05)
+    with closing(SqliteStore(file)) as store:
+        assert 30 < seconds_left(store) < first - 0.04 < 60

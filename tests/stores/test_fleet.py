@@ -83,7 +83,7 @@ def test_the_others_go_on_when_a_lease_s_holder_is_killed(
 
 WRITER = """
 import itertools, os, sys, time
-from scrapy_robots_ttl._core.answers.record import RobotsFile, Record, pack
+from scrapy_robots_ttl._rules.record import RobotsFile, Record, pack
 from scrapy_robots_ttl.stores._open import open_store
 store = open_store(sys.argv[1], None)
 data = pack(Record("bot", 5.0, RobotsFile(os.urandom(500_000), "http://a/robots.txt", 200, 5.0)))
