@@ -9,7 +9,6 @@ from scrapy.pqueues import DownloaderAwarePriorityQueue
 from .._gate.errors import one_line_errors
 from .._jobs import jobdir
 from .._jobs.job_lanes import open_lanes
-from .._jobs.scrapy_hooks import load_spider_state
 from .._jobs.scrapy_lanes import ScrapyLanes
 from .._middleware import attach_for_queue
 from .._pace.queue import LocalQueue
@@ -35,7 +34,7 @@ class HostPriorityQueue(LocalQueue):
             if key:
                 jobdir.refuse_if_killed(Path(key))
         except Exception:
-            load_spider_state(crawler)
+            jobdir.load_spider_state(crawler)
             raise
         return DownloaderAwarePriorityQueue(
             crawler, downstream_queue_cls, key, startprios, **kwargs

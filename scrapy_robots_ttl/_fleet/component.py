@@ -14,7 +14,7 @@ from scrapy.exceptions import DontCloseSpider
 
 from .._gate.errors import one_line_errors
 from .._jobs.equality import DUPLICATES_STAT, is_new_start_request
-from .._jobs.scrapy_hooks import scheduler_of
+from .._jobs.results import engine_slot
 from .._middleware import attach_for_queue
 from .._pace.lanes import lane_of
 from .._pace.waiting import Queued, WaitReason
@@ -97,7 +97,7 @@ class RedisHostQueue:
         link.join(self)
         link.keep_in(self)
         # The duplicates filter runs before a queue's push, and fails when Redis does.
-        scheduler = scheduler_of(self._crawler)
+        scheduler = engine_slot(self._crawler).scheduler
         scheduler.enqueue_request = partial(self._enqueue, scheduler.enqueue_request)
         self._crawler.signals.connect(self._open, signals.spider_opened)
         self._crawler.signals.connect(self._spider_idle, signals.spider_idle)
@@ -291,7 +291,7 @@ class RedisHostQueue:
 
     def _open(self) -> None:
         # scrapy-redis builds its duplicates filter after the queue, with a client of its own.
-        dupefilter = getattr(scheduler_of(self._crawler), "df", None)
+        dupefilter = getattr(engine_slot(self._crawler).scheduler, "df", None)
         if hasattr(getattr(dupefilter, "server", None), "connection_pool"):
             dupefilter.server = with_short_timeouts(dupefilter.server)  # type: ignore[union-attr]
         self._heartbeat.start()

@@ -13,7 +13,6 @@ import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -26,43 +25,37 @@ from .._pace.link import QueueLink
 from .._runtime import Cancel
 from .._text import shown
 from . import jobdir
+from .database import FILE_NAME, JobDatabase, Row
 from .equality import DUPLICATES_STAT, RequestKeys, is_new_start_request
-from .job_database import FILE_NAME, JobDatabase, Row
-from .job_files import Findings, JobFiles
-from .lane_files import LaneFiles
+from .queue_files import QueueFiles
 from .results import JOB_FAILED, Feeds, call_when_finished
-from .scrapy_hooks import SeenFile
 from .scrapy_lanes import ScrapyLanes
 from .serializer import Serializers, serializers_of
 
 #: A kill undoes at most this much of the crawl, which the next run does again.
 _COMMIT_SECONDS = 0.1
+_DAMAGE_SHOWN = 5
 
 
 def open_lanes(
-    link: QueueLink, crawler: Crawler, queue_class: Any, directory: str, saved: Any, **kwargs: Any
+    link: QueueLink, crawler: Crawler, queue_class: Any, key: str, saved: Any, **kwargs: Any
 ) -> Lanes:
     """The arguments are those that Scrapy gives a priority queue for its job directory."""
-    Path(directory).mkdir(parents=True, exist_ok=True)
-    jobdir.mark_format(Path(directory))
-    jobdir.protect_spider_state(crawler, Path(directory))
+    directory = Path(key)
+    directory.mkdir(parents=True, exist_ok=True)
+    jobdir.write_json(directory / jobdir.FORMAT_FILE, jobdir.FORMAT)
+    jobdir.protect_spider_state(crawler, directory)
     serializers = serializers_of(crawler, directory, queue_class, kwargs.get("start_queue_cls"))
     if serializers is not None:
         return JobLanes(link, crawler, directory, saved, serializers)
-    jobdir.refuse_if_killed(Path(directory))
+    jobdir.refuse_if_killed(directory)
     link.log(
         logging.WARNING,
         "SCHEDULER_DISK_QUEUE or SCHEDULER_START_DISK_QUEUE names a class with storage of its "
         "own, so a kill can lose this job's requests, and equal kept requests are not merged. "
         "To have both, use a class of scrapy.squeues or a subclass of one.",
     )
-    return ScrapyLanes(crawler, queue_class, directory, saved, **kwargs)
-
-
-@dataclass(slots=True)
-class _Lane:
-    length: int
-    rank: float
+    return ScrapyLanes(crawler, queue_class, key, saved, **kwargs)
 
 
 class _DatabaseFailed(ValueError):
@@ -74,17 +67,18 @@ class JobLanes:
         self,
         link: QueueLink,
         crawler: Crawler,
-        directory: str,
+        directory: Path,
         saved: Any,
         serializers: Serializers,
     ) -> None:
         assert crawler.spider is not None
         self._link = link
         self._crawler = crawler
-        self._directory = Path(directory)
+        self._directory = directory
+        self._name = f"JOBDIR {directory.parent}"
         self._serializers = serializers
         self._keys = RequestKeys(crawler.spider)
-        self._seen_file = SeenFile(crawler)
+        self._seen_file = jobdir.SeenFile(crawler)
         self._feeds = Feeds(crawler)
         #: The row of each request that Scrapy is working on.
         self._taken: WeakKeyDictionary[Request, int] = WeakKeyDictionary()
@@ -93,9 +87,7 @@ class JobLanes:
         call_when_finished(crawler, self._finished)
 
         self._database = JobDatabase(self._directory)
-        self._files = JobFiles(
-            LaneFiles(crawler, directory), self._database, serializers, self._keys
-        )
+        self._files = QueueFiles(crawler.spider, directory, self._database, serializers)
         try:
             self._resume(saved)
         except BaseException:
@@ -107,51 +99,54 @@ class JobLanes:
     def _resume(self, saved: Any) -> None:
         """*saved* is what ``active.json`` held."""
         database = self._database
-        jobdir.mark_stage(self._directory, jobdir.COPYING)
-        findings = Findings()
-        listed = {}
-        if isinstance(saved, dict):
-            listed = saved
+        self._mark(jobdir.COPYING)
+        listed = saved if isinstance(saved, dict) else {}
         if database.is_new or listed:
-            findings = self._files.read_all(listed)
+            self._files.read(listed)
         self._salvage()
         if not database.is_new:
             database.put_back_taken()
-            self._seen_file.cut_to(database.seen_size() or 0)
+            self._seen_file.cut_to(database.seen_size())
         #: Only these origins' requests need to be compared with kept ones.
         self._origins_with_kept = set(map(origin_in, database.note_kept_requests()))
-        self._lanes = {name: _Lane(length, rank) for name, length, rank in database.lanes()}
+        #: The length and rank of each lane.
+        self._lanes = {name: (length, rank) for name, length, rank in database.lanes()}
         database.commit(self._seen_file.flush(), is_durable=bool(self._lanes))
-        jobdir.mark_stage(self._directory, jobdir.IN_DATABASE)
-        self._report(findings, expects_database=saved == jobdir.IN_DATABASE)
-        self._files.files.remove_all()
+        self._mark(jobdir.IN_DATABASE)
+        self._report(expects_database=saved == jobdir.IN_DATABASE)
+        self._files.remove()
+
+    def _mark(self, active: object) -> None:
+        jobdir.write_json(self._directory / jobdir.ACTIVE_FILE, active)
 
     def _salvage(self) -> None:
         for row in self._database.salvage():
-            serializer = self._serializers.of(row.is_start)
             with suppress(Exception):  # the row is damaged too, which one message covers
+                serializer = self._serializers[row.is_start]
                 serializer.loads(row.data)
                 self._database.add([row], is_lifo=serializer.is_lifo)
 
-    def _report(self, findings: Findings, expects_database: bool) -> None:
-        job = f"JOBDIR {self._directory.parent}"
-        count = sum(lane.length for lane in self._lanes.values())
+    def _report(self, expects_database: bool) -> None:
+        job, damage = self._name, self._files.damage
+        count = sum(map(self.length, self._lanes))
         if self._database.damaged_file is not None:
-            findings.damage.append(f"any that could not be read from {self._database.damaged_file}")
+            damage.append(f"any that could not be read from {self._database.damaged_file}")
         elif expects_database and self._database.is_new:
-            findings.damage.append(f"any that were only in {FILE_NAME}, which is missing or empty")
-        if findings.damage:
+            damage.append(f"any that were only in {FILE_NAME}, which is missing or empty")
+        if len(damage) > _DAMAGE_SHOWN:
+            damage[_DAMAGE_SHOWN:] = [f"and some of {len(damage) - _DAMAGE_SHOWN} more queues"]
+        if damage:
             self._link.log(
                 logging.ERROR,
-                f"{job} is damaged. Requests lost: {findings.damage_in_short()}. The other "
+                f"{job} is damaged. Requests lost: {'; '.join(damage)}. The other "
                 f"{count} go on. If a run was killed, it may have fetched the lost ones. To be "
                 "sure of them, crawl with a new JOBDIR.",
             )
-        elif findings.unlisted:
+        elif self._files.unlisted:
             self._link.log(
                 logging.WARNING,
-                f"{job} holds {findings.unlisted} requests that its active.json does not list, as "
-                "after a kill. They are resumed too, and some may be fetched a second time. If "
+                f"{job} holds {self._files.unlisted} requests that its active.json does not list, "
+                "as after a kill. They are resumed too, and some may be fetched a second time. If "
                 "the killed run was of an earlier release or of Scrapy's own queue, the requests "
                 "that it had under way are lost.",
             )
@@ -168,12 +163,12 @@ class JobLanes:
         return list(self._lanes)
 
     def length(self, name: str) -> int:
-        if name not in self._lanes:
-            return 0
-        return self._lanes[name].length
+        length, _ = self._lanes.get(name, (0, 0))
+        return length
 
     def rank(self, name: str) -> float:
-        return self._lanes[name].rank
+        _, rank = self._lanes[name]
+        return rank
 
     def push(self, name: str, request: Request) -> None:
         with self._changing():
@@ -195,25 +190,29 @@ class JobLanes:
                 self._origins_with_kept.add(origin_in(name))
 
     def pop(self, name: str) -> Request | None:
-        lane = self._lanes.pop(name)
+        length, _ = self._lanes.pop(name)
         with suppress(_DatabaseFailed), self._changing():
-            first, *others = self._database.first_two(name)
-            self._database.take(first.id)
-            if others:
-                self._lanes[name] = _Lane(lane.length - 1, others[0].rank)
+            (row_id, row), *others = self._database.first_two(name)
+            self._database.take(row_id)
+            for _, following in others:
+                self._lanes[name] = length - 1, following.rank
             try:
-                request = self._serializers.of(first.is_start).loads(first.data)
+                request = self._serializers[row.is_start].loads(row.data)
             except Exception as error:  # such as a callback that the spider no longer has
-                self._database.delete(first.id)
-                self._report_unreadable(name, error)
+                self._database.delete(row_id)
+                self._link.log(
+                    logging.ERROR,
+                    f"A request of {shown(origin_in(name))} in {self._name} cannot be read, and is "
+                    f"lost: {shown(repr(error))}. Has the spider changed since it was queued?",
+                )
                 return None
-            self._taken[request] = first.id
+            self._taken[request] = row_id
             return request
         return None
 
     def peek(self, name: str) -> Request | None:
-        first = self._database.first_two(name)[0]
-        return self._serializers.of(first.is_start).loads(first.data)
+        _, row = self._database.first_two(name)[0]
+        return self._serializers[row.is_start].loads(row.data)
 
     def close(self) -> object:
         if self._cancel_commit is not None:
@@ -223,17 +222,16 @@ class JobLanes:
             return jobdir.IN_DATABASE
         try:
             self._database.put_back_taken()
-            lanes = [name for name, _, _ in self._database.lanes()]
-            listed = self._files.write_all(lanes, self._origins_with_kept)
-            jobdir.mark_stage(self._directory, jobdir.COPYING)
+            listed = self._files.write()
+            self._mark(jobdir.COPYING)
         except (OSError, sqlite3.Error) as error:
             self._database.close()
             self._link.log(
                 logging.WARNING,
-                f"The queue files of JOBDIR {self._directory.parent} could not be written: "
+                f"The queue files of {self._name} could not be written: "
                 f"{shown(error)}. Nothing is lost, but only HostPriorityQueue can resume the job.",
             )
-            self._files.files.remove_all()
+            self._files.remove()
             return jobdir.IN_DATABASE
         self._database.remove()
         return listed
@@ -249,15 +247,14 @@ class JobLanes:
         return key
 
     def _add(self, name: str, request: Request, key: str | None) -> None:
-        is_start = bool(self._serializers.start and request.meta.get("is_start_request"))
-        serializer = self._serializers.of(is_start)
+        serializer = self._serializers[bool(request.meta.get("is_start_request"))]
+        is_start = serializer is not self._serializers[False]
         row = Row(name, -float(request.priority), is_start, key, serializer.dumps(request))
         if not self._database.add([row], is_lifo=serializer.is_lifo):
             self._crawler.stats.inc_value(DUPLICATES_STAT)
             return
-        lane = self._lanes.setdefault(name, _Lane(0, row.rank))
-        lane.length += 1
-        lane.rank = min(lane.rank, row.rank)
+        length, rank = self._lanes.get(name, (0, row.rank))
+        self._lanes[name] = length + 1, min(rank, row.rank)
 
     def _finished(self, request: Request) -> None:
         row_id = self._taken.pop(request, None)
@@ -293,15 +290,8 @@ class JobLanes:
         self._database.close()
         self._link.log(
             logging.ERROR,
-            f"JOBDIR {self._directory.parent} cannot be written: {shown(error)}. The crawl stops. "
+            f"{self._name} cannot be written: {shown(error)}. The crawl stops. "
             "The job is whole as of a moment ago: free some space or mend the disk, and resume it.",
         )
         closing = self._crawler.engine.close_spider_async(reason=JOB_FAILED)
         self._link.runtime.spawn(closing, until_close=False)
-
-    def _report_unreadable(self, lane: str, error: Exception) -> None:
-        self._link.log(
-            logging.ERROR,
-            f"A request of {shown(origin_in(lane))} in JOBDIR {self._directory.parent} cannot be "
-            f"read, and is lost: {shown(repr(error))}. Has the spider changed since it was queued?",
-        )

@@ -1,28 +1,36 @@
 """The small files of a job directory, and whether this crawl can resume it."""
 
 import json
+import os
 import shutil
+import sqlite3
 from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
 
 from scrapy.crawler import Crawler
+from scrapy.dupefilters import BaseDupeFilter
+from scrapy.extensions.spiderstate import SpiderState
 from scrapy.settings import BaseSettings
+from scrapy.utils.misc import build_from_crawler
 
 from .._runtime import logger
 from .._settings.components import QUEUE, is_turned_off, names
 from .._settings.values import ConfigError
-from . import job_database
-from .scrapy_hooks import load_spider_state, queue_state_file
+from . import database
+from .results import engine_slot
 
-FORMAT = 1
-_FORMAT_FILE = "robots-ttl.json"
-#: What ``active.json`` holds during a run: first and last while the requests are copied between
-#: the queue files and the database, and in between. Scrapy's own priority queues fail on a number,
+FORMAT_FILE, FORMAT = "robots-ttl.json", {"version": 1}
+#: Where Scrapy's scheduler saves what its queue's close() returned.
+ACTIVE_FILE = "active.json"
+#: What that file holds during a run: first and last while the requests are copied between the
+#: queue files and the database, and in between. Scrapy's own priority queues fail on a number,
 #: where they would take a missing file for a job with nothing left to do.
 COPYING, IN_DATABASE = 1, 2
 
 
 def is_resumed(settings: BaseSettings) -> bool:
-    return bool(settings["JOBDIR"]) and queue_state_file(settings["JOBDIR"]).parent.exists()
+    return bool(settings["JOBDIR"]) and Path(settings["JOBDIR"], "requests.queue").exists()
 
 
 def refuse_unresumable(settings: BaseSettings) -> None:
@@ -33,44 +41,42 @@ def refuse_unresumable(settings: BaseSettings) -> None:
     jobdir = settings["JOBDIR"]
     if not jobdir:
         return
-    state_file = queue_state_file(jobdir)
-    database = state_file.with_name(job_database.FILE_NAME)
-    if database.exists():
-        job_database.refuse_unusable(database)
-    if is_turned_off(settings) or not names(settings["SCHEDULER_PRIORITY_QUEUE"], QUEUE):
-        refuse_if_killed(state_file.parent)
-        return
-    if _read(state_file.with_name(_FORMAT_FILE)) not in (None, {"version": FORMAT}):
+    directory = Path(jobdir, "requests.queue")
+    path = directory / database.FILE_NAME
+    try:
+        is_newer = path.exists() and database.format_of(path) > database.FORMAT
+    except sqlite3.OperationalError as error:
+        raise ConfigError(
+            f"JOBDIR {jobdir} cannot be opened: {error}. If another crawl is using it, stop that "
+            "crawl or give this one a JOBDIR of its own."
+        ) from None
+    is_ours = not is_turned_off(settings) and names(settings["SCHEDULER_PRIORITY_QUEUE"], QUEUE)
+    if is_newer or (is_ours and read_json(directory / FORMAT_FILE) not in (None, FORMAT)):
         raise ConfigError(
             f"JOBDIR {jobdir} has a newer format, and is left untouched. Upgrade scrapy-robots-ttl."
         )
-    state = _read(state_file)
-    if state and isinstance(state, list):
+    if not is_ours:
+        refuse_if_killed(directory)
+        return
+    active = read_json(directory / ACTIVE_FILE)
+    if active and isinstance(active, list):
         raise ConfigError(
             f"JOBDIR {jobdir} was written by another priority queue, and is left "
             "untouched. Finish that job with "
             "-s SCHEDULER_PRIORITY_QUEUE=scrapy.pqueues.ScrapyPriorityQueue, or use a new JOBDIR."
         )
-    if state is None:
-        state_file.unlink(missing_ok=True)
+    if active is None:
+        (directory / ACTIVE_FILE).unlink(missing_ok=True)
 
 
 def refuse_if_killed(queue_directory: Path) -> None:
     """For a crawl that will not read our database."""
-    if (queue_directory / job_database.FILE_NAME).exists():
+    if (queue_directory / database.FILE_NAME).exists():
         raise ConfigError(
             f"The last run of JOBDIR {queue_directory.parent} did not stop cleanly, so only "
             f"{QUEUE} can resume it, with ROBOTSTXT_OBEY on and the disk queue classes of that "
             "run. Resume it so and stop it with one Ctrl-C; other settings can then take over."
         )
-
-
-def mark_format(queue_directory: Path) -> None:
-    _write(queue_directory / _FORMAT_FILE, {"version": FORMAT})
-
-
-def mark_stage(queue_directory: Path, stage: int) -> None:
-    _write(queue_directory / queue_state_file("").name, stage)
 
 
 def protect_spider_state(crawler: Crawler, queue_directory: Path) -> None:
@@ -90,7 +96,55 @@ def protect_spider_state(crawler: Crawler, queue_directory: Path) -> None:
         state_file.unlink()
 
 
-def _read(path: Path) -> object:
+def load_spider_state(crawler: Crawler) -> bool:
+    """Have Scrapy read ``spider.state`` now. False if the file is cut short.
+
+    Also call it before raising in the scheduler's opening. Scrapy then closes a spider that it
+    never opened, and would overwrite the file with nothing.
+    """
+    extension = crawler.get_extension(SpiderState)
+    if extension is None or crawler.spider is None:
+        return True
+    try:
+        extension.spider_opened(crawler.spider)
+    except (EOFError, UnpicklingError):
+        return False
+    return True
+
+
+class SeenFile:
+    """``requests.seen``, which the duplicates filter appends to through a buffer.
+
+    After a kill it can name requests that never reached the queue, and that would be filtered for
+    ever. The filter has no way to flush its file or to forget a request.
+    """
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._scheduler = engine_slot(crawler).scheduler
+        dupefilter = getattr(self._scheduler, "df", None)
+        self._file: Any = getattr(dupefilter, "file", None)
+        #: Whether the project's filter may store what it has seen where we cannot undo it.
+        self.is_elsewhere = self._file is None and type(dupefilter) is not BaseDupeFilter
+
+    def flush(self) -> int:
+        """Returns the file's size."""
+        if self._file is None:
+            return 0
+        self._file.flush()
+        return os.fstat(self._file.fileno()).st_size
+
+    def cut_to(self, size: int) -> None:
+        if self.flush() <= size:
+            return
+        self._file.truncate(size)
+        self._file.close()
+        # The filter read the file when it was built. The scheduler has not yet opened it.
+        self._scheduler.df = build_from_crawler(type(self._scheduler.df), self._crawler)
+        self._file = self._scheduler.df.file
+
+
+def read_json(path: Path) -> Any:
     """None if the file is missing or cut short."""
     try:
         return json.loads(path.read_bytes())
@@ -98,7 +152,7 @@ def _read(path: Path) -> object:
         return None
 
 
-def _write(path: Path, value: object) -> None:
+def write_json(path: Path, value: object) -> None:
     """A kill leaves either the old file or the new."""
     new = Path(f"{path}.new")
     new.write_text(json.dumps(value))

@@ -4,9 +4,6 @@ Scrapy has no setting for the serialisation alone: a disk queue class is a seria
 on one of queuelib's file formats. So we derive from the class, with a buffer in place of the file.
 """
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -39,11 +36,17 @@ class _Buffer:
 
 
 class Serializer:
-    def __init__(self, file_format: Any, queue: Any) -> None:
+    def __init__(self, queue_class: Any, crawler: Crawler, directory: Path) -> None:
         #: The class of queuelib that the project's class keeps its bytes in.
-        self.file_format = file_format
-        self.is_lifo = file_format in (LifoDiskQueue, LifoSQLiteQueue)
-        self._queue = queue
+        self.file_format: Any = next(one for one in _FILE_FORMATS if one in queue_class.__mro__)
+        self.is_lifo = self.file_format in (LifoDiskQueue, LifoSQLiteQueue)
+        # Python puts the buffer between the class's own layers and the file format.
+        buffer_class = type("Buffer", (_Buffer, self.file_format), {})
+        buffered_class: Any = type("Buffered", (queue_class, buffer_class), {})
+        self._queue = build_from_crawler(buffered_class, crawler, str(directory / "unused"))
+        probe = Request("data:,probe")
+        if self.loads(self.dumps(probe)).url != probe.url:
+            raise ValueError("the class stores its requests elsewhere")
 
     def dumps(self, request: Request) -> bytes:
         """Raises ValueError if the request cannot be serialised."""
@@ -58,47 +61,18 @@ class Serializer:
         return request
 
 
-@dataclass
-class Serializers:
-    """Those of SCHEDULER_DISK_QUEUE and SCHEDULER_START_DISK_QUEUE."""
-
-    ordinary: Serializer
-    start: Serializer | None
-
-    def of(self, is_start: bool) -> Serializer:
-        if is_start and self.start is not None:
-            return self.start
-        return self.ordinary
+#: By whether a request is a start request. Without a start queue, both are the same object.
+Serializers = dict[bool, Serializer]
 
 
 def serializers_of(
-    crawler: Crawler, directory: str, queue_class: type, start_queue_class: type | None
+    crawler: Crawler, directory: Path, queue_class: Any, start_queue_class: Any
 ) -> Serializers | None:
     """None if either class does not simply pass its bytes on to queuelib."""
-    ordinary = _serializer_of(queue_class, crawler, directory)
-    if ordinary is None:
-        return None
-    if start_queue_class is None:
-        return Serializers(ordinary, None)
-    start = _serializer_of(start_queue_class, crawler, directory)
-    if start is None:
-        return None
-    return Serializers(ordinary, start)
-
-
-def _serializer_of(queue_class: type, crawler: Crawler, directory: str) -> Serializer | None:
-    file_format = next((one for one in _FILE_FORMATS if one in queue_class.__mro__), None)
-    if file_format is None:
-        return None
-    probe = Request("data:,probe")
     try:
-        # Python puts the buffer between the class's own layers and the file format.
-        buffer_class = type("Buffer", (_Buffer, file_format), {})
-        buffered_class: Any = type("Buffered", (queue_class, buffer_class), {})
-        queue = build_from_crawler(buffered_class, crawler, str(Path(directory, "unused")))
-        serializer = Serializer(file_format, queue)
-        if serializer.loads(serializer.dumps(probe)).url == probe.url:
-            return serializer
+        ordinary = start = Serializer(queue_class, crawler, directory)
+        if start_queue_class is not None:
+            start = Serializer(start_queue_class, crawler, directory)
     except Exception:  # a project's class can fail in any way when its file is not there
         return None
-    return None
+    return {False: ordinary, True: start}

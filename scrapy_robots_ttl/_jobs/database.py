@@ -1,12 +1,11 @@
-"""The SQLite file that holds a job's requests while it runs, and after it has been killed."""
+"""The SQLite file that holds a job's requests while it runs, and after a kill."""
 
+import itertools
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
-
-from .._settings.values import ConfigError
 
 FORMAT = 1
 FILE_NAME = "robots-ttl.sqlite3"
@@ -25,7 +24,7 @@ _SCHEMA = (
     "INSERT INTO seen_file VALUES (NULL)",
     f"PRAGMA user_version = {FORMAT}",
 )
-_INSERT = "INSERT OR IGNORE INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, 0)"
+_ROW = "lane, rank, is_start, key, data"
 
 
 class Row(NamedTuple):
@@ -36,15 +35,6 @@ class Row(NamedTuple):
     is_start: bool
     #: For a request that is or was kept, what equal requests have in common.
     key: str | None
-    data: bytes
-
-
-class Head(NamedTuple):
-    """A request at the front of a lane."""
-
-    id: int
-    rank: float
-    is_start: bool
     data: bytes
 
 
@@ -64,17 +54,16 @@ class JobDatabase:
         if self.is_new:
             for statement in _SCHEMA:
                 self._db.execute(statement)
-        self._last_id: int = self._value("SELECT ifnull(max(id), 0) FROM requests")
+        self._ids = itertools.count(self._value("SELECT ifnull(max(id), 0) + 1 FROM requests"))
 
     def _value(self, query: str) -> Any:
         return self._db.execute(query).fetchone()[0]
 
     # At the start
 
-    def seen_size(self) -> int | None:
+    def seen_size(self) -> int:
         """How long ``requests.seen`` was at the last commit."""
-        size: int | None = self._value("SELECT size FROM seen_file")
-        return size
+        return self._value("SELECT size FROM seen_file") or 0
 
     def put_back_taken(self) -> None:
         # A taken request that an equal one waits behind is not needed.
@@ -100,30 +89,26 @@ class JobDatabase:
             return
         with suppress(sqlite3.DatabaseError), closing(_connect(self.damaged_file)) as damaged:
             damaged.execute("PRAGMA writable_schema = ON")  # or a short file is refused outright
-            rows = damaged.execute("SELECT lane, rank, is_start, key, data FROM requests")
+            rows = damaged.execute(f"SELECT {_ROW} FROM requests")
             yield from map(Row._make, rows)
 
     # While the job runs
 
     def add(self, rows: Iterable[Row], *, is_lifo: bool) -> int:
         """Returns how many were added. A row is not if one with its key is waiting."""
-        return self._db.executemany(_INSERT, self._numbered(rows, is_lifo)).rowcount
+        direction = -1 if is_lifo else 1
+        values = ((n, *row, direction * n) for row, n in zip(rows, self._ids, strict=False))
+        insert = "INSERT OR IGNORE INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, 0)"
+        return self._db.executemany(insert, values).rowcount
 
-    def _numbered(self, rows: Iterable[Row], is_lifo: bool) -> Iterator[tuple[object, ...]]:
-        for row in rows:
-            self._last_id += 1
-            position = self._last_id
-            if is_lifo:
-                position = -position
-            yield (self._last_id, *row, position)
-
-    def first_two(self, lane: str) -> list[Head]:
-        rows = self._db.execute(
-            "SELECT id, rank, is_start, data FROM requests WHERE lane = ? AND taken = 0"
+    def first_two(self, lane: str) -> list[tuple[int, Row]]:
+        """The lane's next requests, each with its id."""
+        found = self._db.execute(
+            f"SELECT id, {_ROW} FROM requests WHERE lane = ? AND taken = 0"
             " ORDER BY rank, is_start, position LIMIT 2",
             (lane,),
         )
-        return [Head(*row) for row in rows]
+        return [(row_id, Row(*row)) for row_id, *row in found]
 
     def take(self, row_id: int) -> None:
         self._db.execute("UPDATE requests SET taken = 1 WHERE id = ?", (row_id,))
@@ -155,7 +140,7 @@ class JobDatabase:
     def rows_of(self, lane: str, *, with_key: bool) -> Iterator[Row]:
         """The requests that wait in a lane, by priority and then oldest first."""
         rows = self._db.execute(
-            "SELECT lane, rank, is_start, key, data FROM requests"
+            f"SELECT {_ROW} FROM requests"
             " WHERE lane = ? AND taken = 0 AND (key IS NOT NULL) = ? ORDER BY rank, is_start, id",
             (lane, with_key),
         )
@@ -170,23 +155,15 @@ class JobDatabase:
         self._path.unlink()
 
 
-def refuse_unusable(path: Path) -> None:
-    """Raises ConfigError if the file is in use, or has a newer format."""
-    jobdir = path.parent.parent
+def format_of(path: Path) -> int:
+    """Raises sqlite3.OperationalError if the file is in use."""
     try:
         with closing(_connect(path)) as database:
-            (version,) = database.execute("PRAGMA user_version").fetchone()
-    except sqlite3.OperationalError as error:
-        raise ConfigError(
-            f"JOBDIR {jobdir} cannot be opened: {error}. If another crawl is using it, stop that "
-            "crawl or give this one a JOBDIR of its own."
-        ) from None
+            return int(database.execute("PRAGMA user_version").fetchone()[0])
+    except sqlite3.OperationalError:
+        raise
     except sqlite3.DatabaseError:
-        return  # it is damaged, which the queue reports when it opens it
-    if version > FORMAT:
-        raise ConfigError(
-            f"JOBDIR {jobdir} has a newer format, and is left untouched. Upgrade scrapy-robots-ttl."
-        )
+        return FORMAT  # it is damaged, which the queue reports when it opens it
 
 
 def _connect(path: Path) -> sqlite3.Connection:
