@@ -11,9 +11,9 @@ test: .venv/.installed
 	.venv/bin/mypy
 	.venv/bin/pytest -n 8
 
-# `make bench ONLY="loopback parse"` runs some of them.
+# `make bench ONLY="loopback parse" ROUNDS=9` runs some of them, for longer.
 bench: .venv/.installed
-	.venv/bin/python -m benchmarks $(ONLY)
+	.venv/bin/python -m benchmarks $(ONLY) $(if $(ROUNDS),--rounds $(ROUNDS))
 
 .venv-demo/.installed: setup.cfg
 	$(PYTHON) -m venv .venv-demo

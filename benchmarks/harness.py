@@ -1,4 +1,4 @@
-"""Crawls in processes of their own, and the robots.txt files that they read."""
+"""Crawls in processes and projects of their own, and the robots.txt files that they read."""
 
 import base64
 import functools
@@ -8,28 +8,34 @@ import multiprocessing
 import os
 import random
 import re
+import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import scrapy
 from scrapy.crawler import AsyncCrawlerProcess
 from scrapy.http import TextResponse
+from scrapy.utils.project import get_project_settings
 
 REAL_FILES = Path(__file__).parents[2] / "shared" / "data" / "real-robots.jsonl.gz"
 STOCK = {"ROBOTSTXT_OBEY": True}
 OURS = {"ADDONS": {"scrapy_robots_ttl.Addon": 100}}
-CRAMPED = {**OURS, "ROBOTS_TTL_CACHE_BYTES": 1024 * 1024}
+IN_MEMORY = {**OURS, "ROBOTS_TTL_STORE": "memory"}
+NO_SOCKETS = {"DOWNLOAD_HANDLERS": {"http": "benchmarks.harness.NoSockets"}}
 QUIET = {"LOG_LEVEL": "ERROR", "TELNETCONSOLE_ENABLED": False, "REMOTE_CONTROL_ENABLED": False}
-
-
-def alone(position):
-    return {"DOWNLOADER_MIDDLEWARES": {"scrapy_robots_ttl.RobotsTTLMiddleware": position}}
+SPAWN = multiprocessing.get_context("spawn")
 
 
 @functools.cache
 def robots_files():
-    """Real files where present, else generated ones. Any delay is cut to a second."""
+    """Real files where present, else generated ones. Any delay is cut to a second.
+
+    Only files that allow the pages are taken, so that both sides fetch the same.
+    """
+    from scrapy_robots_ttl import RobotsTxt  # here, so that a stock crawl loads nothing of ours
+
     if REAL_FILES.exists():
         with gzip.open(REAL_FILES) as lines:
             files = [base64.b64decode(json.loads(line)["robots_b64"]) for line in lines]
@@ -41,7 +47,8 @@ def robots_files():
             + b"".join(b"Disallow: /d%d/\n" % dice.randrange(10**9) for _ in range(n % 100))
             for n in range(1000)
         ]
-    return [re.sub(rb"(?i)(crawl-delay|request-rate):.*", b"Crawl-delay: 1", f) for f in files]
+    files = [re.sub(rb"(?i)(crawl-delay|request-rate):.*", b"Crawl-delay: 1", f) for f in files]
+    return [body for body in files if RobotsTxt(body).check("/zq0", "scrapy")]
 
 
 class NoSockets:
@@ -67,18 +74,15 @@ class NoSockets:
         pass
 
 
-NO_SOCKETS = {"DOWNLOAD_HANDLERS": {"http": NoSockets}}
-
-
 class AllAtOnce(scrapy.Spider):
-    """Queues its requests before the first is sent."""
+    """Queues its URLs before the first is sent."""
 
     name = "benchmark"
-    requests = ()
 
     async def start(self):
-        for request in self.requests:
-            self.crawler.engine.crawl(request)
+        self.cpu_at_start = time.process_time()
+        for url in self.urls:
+            self.crawler.engine.crawl(scrapy.Request(url))
         return
         yield
 
@@ -87,63 +91,48 @@ class AllAtOnce(scrapy.Spider):
 
 
 def crawl(spider, settings, **attributes):
-    process = AsyncCrawlerProcess({**QUIET, **settings})
-    crawler = process.create_crawler(spider)
-    process.crawl(crawler, **attributes)
-    process.start()
-    if process.bootstrap_failed or crawler.stats.get_value("log_count/ERROR"):
-        raise RuntimeError("the crawl failed")
+    """In a new project, since only a project has the default store. Once for each process."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.environ.pop("SCRAPY_SETTINGS_MODULE", None)
+        Path("scrapy.cfg").write_text("[settings]\ndefault = benchmark_settings\n")
+        lines = [f"{name} = {value!r}\n" for name, value in {**QUIET, **settings}.items()]
+        Path("benchmark_settings.py").write_text("".join(lines))
+        process = AsyncCrawlerProcess(get_project_settings())
+        crawler = process.create_crawler(spider)
+        process.crawl(crawler, **attributes)
+        process.start()
+        if process.bootstrap_failed or crawler.stats.get_value("log_count/ERROR"):
+            raise RuntimeError("the crawl failed")
+        has_default_store = "ADDONS" in settings and "ROBOTS_TTL_STORE" not in settings
+        if has_default_store and not any(Path().glob(".scrapy/**/*.*")):
+            print("WRONG FIGURES: the crawl did not use the default store.", flush=True)
     return crawler
 
 
-def together(*jobs, one_core=False):
-    """Run each (function, *arguments) in a new process, all at once.
+def cpu_for_a_page(settings, urls, files=()):
+    """In seconds, on all threads, from the first request to the end of the close."""
+    crawler = crawl(AllAtOnce, settings, urls=urls, files=files)
+    seconds = time.process_time() - crawler.spider.cpu_at_start
+    stats = crawler.stats.get_stats()
+    pages = stats["response_received_count"] - stats["robotstxt/response_count"]
+    assert pages >= 0.99 * len(urls)  # stock reads a few of the real files differently
+    return seconds / pages
 
-    On *one_core* the kernel interleaves them every few milliseconds, so that
-    whatever slows the machine slows each one's CPU time alike.
+
+def together(core, *jobs):
+    """Run each (function, *arguments) in a new process, all at once and on one core.
+
+    The kernel interleaves them every few milliseconds, so that whatever slows the machine slows
+    each one's CPU time alike.
     """
-    context = multiprocessing.get_context("spawn")
-    pools = [ProcessPoolExecutor(1, context, _pin if one_core else None) for _ in jobs]
-    try:
-        futures = [pool.submit(*job) for pool, job in zip(pools, jobs, strict=True)]
+    with ExitStack() as stack:
+        futures = []
+        for job in jobs:
+            pool = ProcessPoolExecutor(1, SPAWN, os.sched_setaffinity, (0, {core}))
+            futures.append(stack.enter_context(pool).submit(*job))
         return [future.result() for future in futures]
-    finally:
-        for pool in pools:
-            pool.shutdown()
 
 
-@contextmanager
-def running(*jobs):
-    """Each (function, *arguments) in a new process, which is killed at the end of the block."""
-    context = multiprocessing.get_context("spawn")
-    processes = [context.Process(target=function, args=arguments) for function, *arguments in jobs]
-    for process in processes:
-        process.start()
-    try:
-        yield processes
-    finally:
-        for process in processes:
-            process.kill()
-            process.join()
-
-
-def _pin():
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-
-
-def resident_mib():
-    """It reads /proc, so it needs Linux."""
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
-
-
-def report(what, value, target=""):
-    print(f"  {what:<62} {value}" + (f"   [{target}]" if target else ""), flush=True)
-
-
-def at_most(value, limit):
-    return f"at most {limit}: {'met' if value <= limit else 'MISSED'}"
-
-
-def at_least(value, limit):
-    return f"at least {limit}: {'met' if value >= limit else 'MISSED'}"
+def milliseconds(**seconds):
+    return ", ".join(f"{name} {value * 1e3:.2f} ms" for name, value in seconds.items())

@@ -1,48 +1,27 @@
-"""A crawl of one host over real sockets, with 20 surfaces."""
+"""A crawl of one host over real sockets."""
 
-import statistics
-import tempfile
-import time
+from contextlib import closing
 
-import scrapy
+from tests.support.site import Site, status
 
-from tests.support.site import Reply, Site
+from .harness import IN_MEMORY, OURS, STOCK, cpu_for_a_page, milliseconds, together
 
-from .harness import OURS, STOCK, AllAtOnce, at_most, crawl, report, together
-
-PAGES, ROUNDS = 4000, 5
+PAGES = 3000
 ROBOTS = "User-agent: *\n" + "".join(f"Disallow: /closed{n}/\n" for n in range(30))
-SURFACES = [{"name": f"s{n}", "template": f"/kind{n}/{{id}}"} for n in range(20)]
 
 
-def cpu_for_a_page(url, settings, pages=PAGES):
-    requests = [scrapy.Request(f"{url}/kind{n % 20}/{n}") for n in range(pages)]
-    marks = []
-
-    class Timed(AllAtOnce):
-        def start(self):
-            marks.append(time.process_time())
-            return super().start()
-
-    stats = crawl(Timed, settings, requests=requests).stats
-    assert stats.get_value("response_received_count") == pages + 1
-    return (time.process_time() - marks[0]) / pages
+def costs(core, scale, page, *setups):
+    with closing(Site("127.0.0.1", ROBOTS)) as site:
+        site.page = page
+        site.routes["/.well-known/tdmrep.json"] = status(404)
+        urls = site.urls("/books/", int(PAGES * scale))
+        return together(core, *((cpu_for_a_page, settings, urls) for settings in setups))
 
 
-def run():
-    site = Site("127.0.0.1", ROBOTS)
-    ours = {**OURS, "ROBOTS_TTL_SURFACES": SURFACES}
-    with tempfile.TemporaryDirectory() as folder:
-        setups = (STOCK, ours, {**ours, "ROBOTS_TTL_AUDIT_LOG": f"{folder}/audit.jsonl"})
-        jobs = [(cpu_for_a_page, site.url, settings) for settings in setups]
-        rounds = [together(*jobs, one_core=True) for _ in range(ROUNDS)]
-    site.close()
-    report("stock, CPU a page", f"{statistics.median(r[0] for r in rounds) * 1e3:.2f} ms")
-    for column, what in ((1, "add-on and 20 surfaces"), (2, "the same with the audit log")):
-        ratios = sorted(r[column] / r[0] for r in rounds)
-        ratio = statistics.median(ratios)
-        figures = f"{ratio:.3f} ({ratios[0]:.3f} to {ratios[-1]:.3f})"
-        report(f"{what} / stock", figures, at_most(ratio, 1.05) if column == 1 else "")
+def one_round(core, scale):
+    stock, ours, in_memory = costs(core, scale, "<p>A page</p>", STOCK, OURS, IN_MEMORY)
+    ratios = {"loopback": ours / stock, "loopback store": ours / in_memory}
+    return ratios, milliseconds(stock=stock, ours=ours, in_memory=in_memory)
 
 
 def html_page(size):
@@ -55,46 +34,7 @@ def html_page(size):
     return f"<html><head>{head}</head><body>{paragraph * (size // len(paragraph))}".encode()[:size]
 
 
-def purpose():
-    quiet = {**OURS, "DOWNLOAD_WARNSIZE": 0}
-    for what, size, pages in (("100 KB", 100_000, 2500), ("50 MB", 50_000_000, 20)):
-        site = Site("127.0.0.1", ROBOTS)
-        site.page = Reply(html_page(size))
-        setups = (STOCK, quiet, {**quiet, "ROBOTS_TTL_PURPOSE": "ai-train"})
-        jobs = [(cpu_for_a_page, site.url, settings, pages) for settings in setups]
-        rounds = [together(*jobs, one_core=True) for _ in range(3)]
-        site.close()
-        ratios = sorted(with_one / without for _, without, with_one in rounds)
-        figures = f"{ratios[1]:.3f} ({ratios[0]:.3f} to {ratios[2]:.3f})"
-        report(f"a page of {what}: with a purpose / with none", figures, at_most(ratios[1], 1.05))
-        report("  with a purpose / stock", f"{statistics.median(r[2] / r[0] for r in rounds):.3f}")
-
-
-class Follows(AllAtOnce):
-    def parse(self, response):
-        yield from response.follow_all(css="a")
-
-
-def cpu_with_links(url, settings, pages):
-    requests = [scrapy.Request(f"{url}/{n}") for n in range(pages)]
-    began = time.process_time()
-    # Each link is made into a request and passes the spider middlewares; none is fetched.
-    crawl(Follows, settings, requests=requests, allowed_domains=["127.0.0.1"])
-    return time.process_time() - began
-
-
-def nofollow():
-    """Pages of 500 links, all of which the spider follows."""
-    for what, every in (("none", 10**9), ("one in ten", 10)):
-        rels = ['rel="nofollow"' if n % every == 1 else "" for n in range(2, 502)]
-        site = Site("127.0.0.1", ROBOTS)
-        site.page = "".join(
-            f'<li><a {rel} href="http://elsewhere.invalid/book/{n}">A book</a>'
-            for n, rel in enumerate(rels)
-        )
-        setups = (OURS, {**OURS, "ROBOTS_TTL_NOFOLLOW": True})
-        jobs = [(cpu_with_links, site.url, settings, 60) for settings in setups]
-        rounds = [together(*jobs, one_core=True) for _ in range(3)]
-        site.close()
-        ratio = statistics.median(with_it / without for without, with_it in rounds)
-        report(f"500 links, {what} nofollow: with the setting / without", f"{ratio:.3f}")
+def purpose_round(core, scale):
+    training = {**OURS, "ROBOTS_TTL_PURPOSE": "ai-train"}
+    none, purpose = costs(core, scale, html_page(100_000), OURS, training)
+    return {"purpose": purpose / none}, milliseconds(none=none, purpose=purpose)

@@ -1,17 +1,17 @@
 """A large file of wildcard rules: parse it, and check a URL. A check names its rule too."""
 
 import gc
-import statistics
 import time
 
 from scrapy.robotstxt import ProtegoRobotParser
 
 from scrapy_robots_ttl import RobotsTxt
 
-from .harness import at_most, report
+from .harness import milliseconds, together
 
 ALLOWED = "http://a.invalid/shop/section/books/item-77/view.html?page=2"
 REFUSED = "http://a.invalid/shop/section7/books/item-77/view.pdf"
+URLS = [f"{ALLOWED}{n}" for n in range(20)]
 
 
 def wildcard_file(kib):
@@ -26,25 +26,29 @@ def cpu(work):
     return time.process_time() - start
 
 
-def one_round(body):
-    """CPU seconds, stock's and then ours, by what was timed."""
-    stock, ours = [], RobotsTxt(body)
+def timed(body):
+    """CPU seconds for the parse with a first check, and for a later check: stock's, then ours."""
+    stock, ours = [], []
 
     def parse_stock():
         stock.append(ProtegoRobotParser(body, None))
         assert stock[0].allowed(ALLOWED, "bot")
 
-    first = cpu(parse_stock), cpu(lambda: ours.check(ALLOWED, "bot"))
-    later = cpu(lambda: stock[0].allowed(ALLOWED, "bot")), cpu(lambda: ours.check(ALLOWED, "bot"))
-    assert ours.check(REFUSED, "bot").rule.line == 9
-    return {"parse and first check": first, "check": later}
+    def parse_ours():
+        ours.append(RobotsTxt(body))
+        assert ours[0].check(ALLOWED, "bot")
+
+    def later(check):
+        return cpu(lambda: [check(url, "bot") for url in URLS]) / len(URLS)
+
+    first = cpu(parse_stock), cpu(parse_ours)
+    checks = later(stock[0].allowed), later(ours[0].check)
+    assert ours[0].check(REFUSED, "bot").rule.line == 9
+    return first, checks
 
 
-def run():
-    body = wildcard_file(512)
-    rounds = [one_round(body) for _ in range(9)]
-    for what in rounds[0]:
-        stock = statistics.median(times[what][0] for times in rounds)
-        ours = statistics.median(times[what][1] for times in rounds)
-        figures = f"{ours * 1e3:.1f} / {stock * 1e3:.1f} ms = {ours / stock:.2f}"
-        report(f"512 KiB: {what}, ours / stock", figures, at_most(ours / stock, 1))
+def one_round(core, scale):
+    ((first, later),) = together(core, (timed, wildcard_file(max(1, int(512 * scale)))))
+    ratios = {"parse": first[1] / first[0], "check": later[1] / later[0]}
+    remark = milliseconds(stock=first[0], ours=first[1])
+    return ratios, f"{remark}; later {milliseconds(stock=later[0], ours=later[1])}"
