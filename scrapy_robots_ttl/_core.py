@@ -9,11 +9,13 @@ from types import ModuleType
 
 import scrapy_robots_ttl
 
-_OLD_MODULES = (
-    *("change", "decision", "drift", "gaps", "rules", "template", "waiting"),
+_WITH_PUBLIC_CLASSES = (
+    *("change", "decision", "drift", "rules", "waiting"),
     *("pace", "pace.waiting", "robotstxt", "robotstxt.change", "robotstxt.groups"),
     *("surfaces", "surfaces.drift", "surfaces.registry"),
 )
+#: These, and the class Group, held what a Surface or a RobotsTxt had parsed.
+_WITH_PRIVATE_PARTS = ("gaps", "template", "lines", "paths", "robotstxt.lines", "robotstxt.paths")
 
 
 class _Discarded:
@@ -30,10 +32,10 @@ class _OldModule(ModuleType):
     def __getattr__(self, name: str) -> object:
         if name.startswith("__"):
             raise AttributeError(name)
-        if self.__name__.endswith(("gaps", "template")):
+        if name == "Group" or self.__name__.endswith(_WITH_PRIVATE_PARTS):
             return _Discarded
-        return getattr(scrapy_robots_ttl, name, _Discarded)
+        return getattr(scrapy_robots_ttl, name)
 
 
-for _name in _OLD_MODULES:
+for _name in _WITH_PUBLIC_CLASSES + _WITH_PRIVATE_PARTS:
     sys.modules[f"{__name__}.{_name}"] = _OldModule(f"{__name__}.{_name}")

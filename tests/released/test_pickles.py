@@ -1,6 +1,7 @@
 """Scrapy pickles a request's meta into the job directory, with any of our objects in it."""
 
 import pickle
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -55,3 +56,10 @@ def test_each_object_of_76a3cc9_loads_and_works(is_pickled_again):
     assert isinstance(old.unavailable, RobotsUnavailable)
     assert old.unavailable.decision.reason == "unavailable"
     assert "HTTP 503" in str(old.unavailable)
+
+
+def test_a_new_pickle_names_no_private_module():
+    objects = released()
+    objects["robots"].check("/", "acmebot")
+    modules = set(re.findall(rb"c(scrapy_robots_ttl\S*)\n", pickle.dumps(objects, protocol=2)))
+    assert modules == {b"scrapy_robots_ttl", b"scrapy_robots_ttl.exceptions"}
