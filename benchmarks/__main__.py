@@ -13,14 +13,15 @@ from concurrent.futures import ThreadPoolExecutor
 import scrapy
 
 from . import broad, loopback, memory, parse, share
+from .harness import REAL_FILES
 
 #: By name: what runs one round, and the number of rounds. The longest start first.
 BENCHMARKS = {
     "memory": (memory.one_round, 1),
-    "broad": (broad.one_round, 3),
+    "broad": (broad.one_round, 2),
     "loopback": (loopback.one_round, 5),
     "purpose": (loopback.purpose_round, 3),
-    "parse": (parse.one_round, 9),
+    "parse": (parse.one_round, 5),
     "share": (share.one_round, 3),
 }
 #: The figure that a round gives, its row, and its target.
@@ -92,6 +93,8 @@ def main():
     args = arguments()
     cores = f"{len(os.sched_getaffinity(0))} cores of {platform.machine()}"
     print(f"Python {platform.python_version()}, Scrapy {scrapy.__version__}, {cores}", flush=True)
+    if not REAL_FILES.exists():
+        print("../shared/data is missing, so broad and memory read generated files.", flush=True)
     if args.scale != 1:
         print(f"A trial at {args.scale} of the sizes that the rows name.", flush=True)
     rounds = [

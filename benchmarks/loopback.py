@@ -6,7 +6,7 @@ from tests.support.site import Site, status
 
 from .harness import IN_MEMORY, OURS, STOCK, cpu_for_a_page, milliseconds, together
 
-PAGES = 3000
+PAGES = 2000
 ROBOTS = "User-agent: *\n" + "".join(f"Disallow: /closed{n}/\n" for n in range(30))
 
 

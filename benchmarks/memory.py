@@ -20,8 +20,9 @@ class Visitor(scrapy.Spider):
     name = "memory"
 
     async def start(self):
-        before = resident_mib()
         for number in range(self.origins):
+            if number == self.first_counted:
+                before = resident_mib()
             if self.crawler.engine.needs_backout():
                 await self.crawler.signals.wait_for(scrapy.signals.scheduler_empty)
             yield scrapy.Request(f"http://h{number}.invalid/zq0", dont_filter=True)
@@ -31,13 +32,19 @@ class Visitor(scrapy.Spider):
         pass
 
 
-def growth(settings, origins, files):
-    crawler = crawl(Visitor, {**settings, **NO_SOCKETS}, files=files, origins=origins)
+def growth(settings, files, first_counted, origins):
+    attributes = {"files": files, "first_counted": first_counted, "origins": origins}
+    crawler = crawl(Visitor, {**settings, **NO_SOCKETS}, **attributes)
     assert crawler.stats.get_value("response_received_count") >= 0.99 * 2 * origins
     return crawler.spider.growth
 
 
 def one_round(core, scale):
-    jobs = [(growth, settings, int(ORIGINS * scale), robots_files()) for settings in (STOCK, OURS)]
-    stock, ours = together(core, *jobs)
+    origins, files = int(ORIGINS * scale), robots_files()
+    # Stock keeps each parsed file for good, so it grows in a straight line, and a tenth of the
+    # origins gives the slope. That leaves out what it needs to get going; ours counts in full.
+    tenth, skipped = origins // 10, origins // 50
+    stock_job = growth, STOCK, files, skipped, skipped + tenth
+    stock_tenth, ours = together(core, stock_job, (growth, OURS, files, 0, origins))
+    stock = 10 * stock_tenth
     return {"memory": ours / stock}, f"stock {stock:.0f} MiB, ours {ours:.0f} MiB"

@@ -9,7 +9,7 @@ from tests.support.site import RULES, SILENCE, Reply, Site, paced, status
 
 from .harness import OURS, SPAWN, AllAtOnce, crawl
 
-SECONDS = 15
+SECONDS = 12
 RESPONSE_SECONDS = 0.1
 #: The robots.txt of each host that is crawled beside the fast ones. Each has 200 URLs.
 COMPANIES = {"slow": [paced(10)] * 20, "silent": [SILENCE] * 40, "failing": [status(503)] * 60}
