@@ -15,8 +15,7 @@ import lxml.etree
 from .._origin import is_http, origin_of, target_of
 from .._robotstxt.groups import Rule
 from .._robotstxt.labels import LABELS, Purpose
-from .._robotstxt.paths import Paths
-from .._robotstxt.patterns import Glob, pattern_globs
+from .._robotstxt.patterns import Glob, Paths, pattern_globs
 
 MAX_BYTES = 512 * 1024
 

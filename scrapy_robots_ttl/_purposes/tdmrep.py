@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from .._robotstxt.groups import Rule
 from .._robotstxt.labels import LABELS, Purpose
-from .._robotstxt.paths import Paths
-from .._robotstxt.patterns import Glob, pattern_globs
+from .._robotstxt.patterns import Glob, Paths, pattern_globs
 
 PATH = "/.well-known/tdmrep.json"
 MAX_BYTES = 512 * 1024

@@ -1,17 +1,13 @@
 """What a robots.txt says to one agent."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 from .._text import shown
-from .agent import ANY, product_token
-from .delays import seconds_of
-from .grouping import Grouping
-from .labels import LABELS, VENDOR_TOKENS, Purpose, UsagePolicy
-from .lines import DELAY_KINDS, RULE_KINDS, SIGNAL_KINDS, Line, read_lines
-from .paths import Paths
-from .patterns import rule_globs
-from .reservations import malformed, reserving_layers
+from .agent import ANY, leading_token, product_token
+from .labels import LABELS, VENDOR_TOKENS, Purpose, UsagePolicy, malformed, reserving_layers
+from .lines import DELAY_KINDS, RULE_KINDS, SIGNAL_KINDS, Line, read_lines, seconds_of
+from .patterns import Paths, rule_globs
 
 _NOTABLE_AGENTS = frozenset([*LABELS["user-agent"], *VENDOR_TOKENS])
 _NO_PURPOSE = UsagePolicy()
@@ -41,22 +37,27 @@ def as_rule(line: Line) -> Rule:
 class Group:
     """All that one file says to one product token, its groups merged."""
 
-    def __init__(self, body: bytes, agent: str, stance: UsagePolicy = _NO_PURPOSE) -> None:
-        other_agents = (_NOTABLE_AGENTS | stance.also_obey) - {agent}
-        grouping = Grouping(read_lines(body), other_agents | {agent, ANY})
-        lines = _lines_for(agent, grouping)
+    def __init__(self, body: bytes, agent: str, policy: UsagePolicy = _NO_PURPOSE) -> None:
+        other_agents = (_NOTABLE_AGENTS | policy.also_obey) - {agent}
+        by_agent, site_wide = _grouped(read_lines(body), other_agents | {agent, ANY})
+        lines = by_agent.get(agent, by_agent.get(ANY, []))
+        if any(map(_names_a_license, lines)):
+            site_wide = [line for line in site_wide if line.kind != "license"]
+        lines = lines + site_wide
         other_rules = {
             token: _of_kind(own, *RULE_KINDS)
-            for token, own in grouping.by_agent.items()
+            for token, own in by_agent.items()
             if token in other_agents
         }
 
-        # As plain tuples, which the garbage collector skips: a broad crawl holds many thousands.
-        self._rules = [line[:] for line in _of_kind(lines, *RULE_KINDS)]
+        # A broad crawl holds many thousands of groups, and the garbage collector skips plain
+        # tuples. So a group keeps no list, and not even its rules as Lines.
+        self._rules = tuple(line[:] for line in _of_kind(lines, *RULE_KINDS))
         self.rule_count = len(self._rules)
+        self.paths = Paths(rule_globs(value, kind == "allow") for _, kind, value, _ in self._rules)
         #: Lines that are neither rules nor a pace, such as Content-Signal and License.
-        self.records = _of_kind(lines, *SIGNAL_KINDS, "license", "record")
-        self.sitemaps = [line.value for line in _of_kind(lines, "sitemap")]
+        self.records = tuple(_of_kind(lines, *SIGNAL_KINDS, "license", "record"))
+        self.sitemaps = tuple(line.value for line in _of_kind(site_wide, "sitemap"))
         #: The longest gap between requests that the file asks for, and the line that asks.
         self.delay = 0.0
         self.delay_line: Line | None = None
@@ -70,24 +71,19 @@ class Group:
             token for token, rules in other_rules.items() if _of_kind(rules, "disallow")
         )
         #: Each refuses some paths for the crawl's purpose.
-        self.layers = reserving_layers(self.records, other_rules, stance)
+        self.layers = reserving_layers(self.records, other_rules, policy)
         #: For a crawl with a purpose: the signals that cannot be read.
-        self.malformed: list[Line] = []
+        self.malformed = tuple(malformed(self.records)) if policy.purposes else ()
         #: For a crawl with no purpose: a line that says no to some purpose.
         self.first_reservation: Line | None = None
-        if stance.purposes:
-            self.malformed = malformed(self.records)
-        else:
-            self.first_reservation = _first_reservation(self.records, other_rules)
+        if not policy.purposes and (self.records or other_rules):
+            layers = reserving_layers(self.records, other_rules, _EVERY_PURPOSE)
+            self.first_reservation = layers[0].noes[0] if layers else None
 
     @property
     def rules(self) -> list[Line]:
         """Allow and Disallow lines."""
         return [Line(*fields) for fields in self._rules]
-
-    @cached_property
-    def paths(self) -> Paths:
-        return Paths(rule_globs(value, kind == "allow") for _, kind, value, _ in self._rules)
 
     @property
     def license_urls(self) -> list[str]:
@@ -96,7 +92,7 @@ class Group:
 
     def allows(self, url: str) -> bool:
         """By Allow and Disallow alone."""
-        return self.paths.allows(url)
+        return self.paths.refusing(url) is None
 
     def rule_for(self, url: str) -> Rule | None:
         index = self.paths.deciding(url)
@@ -126,12 +122,64 @@ class Group:
         return self.rule_for(url)
 
 
-def _lines_for(agent: str, grouping: Grouping) -> list[Line]:
-    """The lines for *agent*, or for ``*`` if no group names it, then those for everyone."""
-    own = grouping.by_agent.get(agent, grouping.by_agent.get(ANY, []))
-    if any(map(_names_a_license, own)):
-        return own + [line for line in grouping.site_wide if line.kind != "license"]
-    return own + grouping.site_wide
+def _grouped(
+    lines: Iterable[Line], wanted: frozenset[str]
+) -> tuple[dict[str, list[Line]], list[Line]]:
+    """The lines for each of the *wanted* agents that has a group, and those for everyone.
+
+    By RFC 9309 only a rule ends a run of User-agent lines, so here both agents get the Disallow.
+    The RFC does not cover other lines, and the site clearly means each delay for one agent.
+
+        User-agent: a
+        Crawl-delay: 1
+
+        User-agent: b
+        Crawl-delay: 600
+        Disallow: /private
+    """
+    by_agent: dict[str, list[Line]] = {}
+    site_wide: list[Line] = []
+    # The agents of the latest run, which ends at a rule; at a rule or a signal; at any line.
+    for_rules: set[str] = set()
+    for_signals: set[str] = set()
+    directly_above: set[str] = set()
+    owners = dict.fromkeys([*RULE_KINDS, "record"], for_rules)
+    owners |= dict.fromkeys(SIGNAL_KINDS, for_signals)
+    owners |= dict.fromkeys([*DELAY_KINDS, "license"], directly_above)
+    kinds_since_agent: set[str] = set()
+    previous: Line | None = None
+    for line in lines:
+        if line.kind == "user_agent":
+            if not kinds_since_agent.isdisjoint(RULE_KINDS):
+                for_rules.clear()
+            if not kinds_since_agent.isdisjoint(RULE_KINDS + SIGNAL_KINDS):
+                for_signals.clear()
+            if kinds_since_agent:
+                directly_above.clear()
+            kinds_since_agent.clear()
+            token = ANY if line.value.split(None, 1)[:1] == [ANY] else leading_token(line.value)
+            if token in wanted:
+                by_agent.setdefault(token, [])
+                for run in (for_rules, for_signals, directly_above):
+                    run.add(token)
+            previous = line
+        elif previous is None or line.kind == "sitemap" or _stands_apart(line, previous):
+            # A rule or a delay above the first group is for nobody.
+            if line.value and line.kind not in RULE_KINDS + DELAY_KINDS:
+                site_wide.append(line)
+        else:
+            kinds_since_agent.add(line.kind)
+            if line.value:
+                for agent in owners[line.kind]:
+                    by_agent[agent].append(line)
+            previous = line
+    return by_agent, site_wide
+
+
+def _stands_apart(line: Line, previous: Line) -> bool:
+    """Sites append a License line to the file as they do a Sitemap, apart from the last group."""
+    is_apart = previous.kind != "user_agent" and line.number > previous.number + 1
+    return line.kind == "license" and is_apart
 
 
 def _of_kind(lines: list[Line], *kinds: str) -> list[Line]:
@@ -141,13 +189,6 @@ def _of_kind(lines: list[Line], *kinds: str) -> list[Line]:
 def _names_a_license(line: Line) -> bool:
     """False for prose, such as "License: public domain"."""
     return line.kind == "license" and line.value.lower().startswith(("https://", "http://", "/"))
-
-
-def _first_reservation(records: list[Line], other_rules: dict[str, list[Line]]) -> Line | None:
-    layers = reserving_layers(records, other_rules, _EVERY_PURPOSE)
-    if not layers:
-        return None
-    return layers[0].noes[0]
 
 
 class CheckResult:

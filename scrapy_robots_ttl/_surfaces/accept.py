@@ -100,7 +100,7 @@ def _deciding_rules(group: Group, url: str) -> list[Rule | None]:
         rules.append(group.rule_for(url))
     for layer in group.layers:
         index = layer.paths.deciding(url)
-        if index is not None and layer.paths.allows(url) == verdict:
+        if index is not None and (layer.paths.refusing(url) is None) == verdict:
             rules.append(as_rule(layer.lines[index]))
     return rules
 

@@ -1,11 +1,11 @@
-"""A group's rules as globs, and an automaton over several of them, for the witness search."""
+"""The witness search's own model of patterns. The real verdict confirms what it finds."""
 
 from collections.abc import Sequence
 
 from .._robotstxt.groups import Group
 from .._robotstxt.patterns import Glob
 
-__all__ = ["DEFAULT", "Glob", "Matcher", "globs_of"]
+__all__ = ["DEFAULT", "Glob", "Matcher", "globs_of", "matches"]
 
 #: What decides a URL that no rule matches.
 DEFAULT = Glob(-1, True, "*")
@@ -17,6 +17,22 @@ def globs_of(group: Group) -> list[list[Glob]]:
     """The rules, and each reservation. A URL is permitted if every layer allows it."""
     layers = [group.paths, *(layer.paths for layer in group.layers)]
     return [[*dict.fromkeys(paths.globs()), *_ROBOTS_TXT, DEFAULT] for paths in layers]
+
+
+def matches(glob: str, target: str) -> bool:
+    """Without a regular expression, which many stars would make backtrack for seconds."""
+    if "*" not in glob:
+        return glob == target
+    first, *middle, last = glob.split("*")
+    if not target.startswith(first):
+        return False
+    position = len(first)
+    for part in middle:
+        position = target.find(part, position)
+        if position < 0:
+            return False
+        position += len(part)
+    return target.endswith(last, position)
 
 
 class Matcher:

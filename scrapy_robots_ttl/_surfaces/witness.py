@@ -12,10 +12,9 @@ from weakref import WeakKeyDictionary
 
 from .._origin import target_of
 from .._robotstxt.groups import Group
-from .._robotstxt.patterns import matches
 from .accept import AcceptedRules
 from .claims import Claims
-from .globs import Glob, globs_of
+from .globs import Glob, globs_of, matches
 from .reach import Reach
 from .registry import Registry, Surface, template_of
 from .steps import steps_of

@@ -296,3 +296,29 @@ def test_the_rules_are_those_that_a_page_shows(page):
 def test_a_parameter_is_not_taken_for_an_entity(start):
     robots = RobotsTxt(f"{start}User-agent: *\nDisallow: /*&currency=\n".encode())
     assert not robots.check("/a?x=1&currency=EUR", "bot").allowed
+
+
+@pytest.mark.parametrize(
+    ("pattern", "path", "matches"),
+    [
+        ("/%E3%81", "/%E3%81%82", True),
+        ("/*%E7", "/%E8", False),
+        ("/*a*~_~", "/~_~a%20", False),
+        ("/*_*a", "/%20a_", False),
+        ("/a\x0bb", "/a%0Bb", True),
+        ("/a\x1cb", "/ab", False),
+        ("/robots", "/robots%2Etxt", True),
+        ("//a/b$", "//a/b", True),
+    ],
+)
+def test_protego_compares_the_octets_as_they_are(pattern, path, matches):
+    group = Group(f"User-agent: *\nDisallow: {pattern}".encode(), "bot")
+    assert group.allows("http://a.example" + path) is not matches
+
+
+def test_the_strongest_of_many_rules_that_could_match_decides():
+    rules = [f"Disallow: /{'*a' * count}" for count in range(1, 100)]
+    group = Group("\n".join(["User-agent: *", *rules, "Allow: /*b" + "*" * 99]).encode(), "bot")
+    assert group.rule_for("/" + "a" * 40).line == 41
+    assert group.allows("/b" + "a" * 40)
+    assert not group.allows("/b" + "a" * 60)
