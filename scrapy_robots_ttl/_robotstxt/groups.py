@@ -217,6 +217,13 @@ class RobotsTxt:
         self._body = body
         self._groups: dict[str, Group] = {}
 
+    # A request's meta can hold one, and a job stores that. The groups are only a cache.
+    def __getstate__(self) -> dict[str, bytes]:
+        return {"_body": self._body}
+
+    def __setstate__(self, state: dict[str, bytes]) -> None:
+        self._body, self._groups = state["_body"], {}
+
     def check(self, url: str, agent: str) -> CheckResult:
         """May *agent*, a product token or a whole User-Agent, fetch *url*, or this bare path?"""
         token = product_token(agent)
