@@ -24,7 +24,6 @@ from .._reporting.replies import ReplyReport
 from .._reporting.requests import RequestReport
 from .._reporting.setup import SetupReport
 from .._rules.fetch import RobotsSource
-from .._rules.report import RulesReport
 from .._rules.rules import Rules
 from .._runtime import Runtime, logger
 from .._settings import components
@@ -39,9 +38,7 @@ from .._settings.mode import MODES, Mode
 from .._settings.words import CloseOn
 from .._surfaces.drift import turned
 from .._surfaces.report import SurfaceReport
-from ..stores._client import SharedStoreClient, StoreClient
-from ..stores._memory import MemoryStore
-from ..stores._open import address, open_store
+from ..stores._open import open_client
 from .account import Account
 from .admission import Admission
 from .after_download import AfterDownload
@@ -108,12 +105,11 @@ def build_crawl(
     # Reporting
     channels = Channels(crawler, runtime)
     setup_report = SetupReport(channels, crawler.settings)
-    rules_report = RulesReport(channels, config)
     surface_report = SurfaceReport(channels, config.surfaces)
 
     # Files and connections. If one cannot be opened, those before it are closed.
     with ExitStack() as opened:
-        store = _open_store(crawler, runtime, config, rules_report)
+        store = open_client(crawler, runtime, config, channels)
         opened.callback(store.abandon)
         robots = Rules(
             crawler,
@@ -276,22 +272,6 @@ def _check_set_up(config: Config, settings: BaseSettings) -> None:
                 logger.warning("ROBOTS_TTL_%s has no effect without ROBOTS_TTL_PURPOSE.", name)
     if needs_it := setting_that_needs_nofollow_middleware(settings):
         components.refuse_without_nofollow_middleware(settings, needs_it)
-
-
-def _bytes_for_each_cache(config: Config) -> int:
-    """With no store, half of the bound is for packed records, under a tenth of the parsed size."""
-    if config.store is None:
-        return max(config.cache_bytes // 2, 1)
-    return config.cache_bytes
-
-
-def _open_store(
-    crawler: Crawler, runtime: Runtime, config: Config, report: RulesReport
-) -> StoreClient:
-    if config.store is None:
-        return StoreClient(MemoryStore(_bytes_for_each_cache(config), runtime.time), runtime)
-    store = open_store(config.store, crawler)
-    return SharedStoreClient(store, runtime, report, address(config.store))
 
 
 def _open_audit_log(

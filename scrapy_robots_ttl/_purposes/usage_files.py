@@ -1,7 +1,6 @@
 """ROBOTS_TTL_USAGE_FILES: which tdmrep.json and RSL documents an origin has, and what they say.
 
-They are fetched, cached, stored and retried by a second instance of what does that for
-robots.txt. There, the file's URL stands where robots.txt has its origin.
+They are fetched, cached, stored and retried as robots.txt is, in a cache of their own.
 """
 
 from collections.abc import Awaitable, Callable
@@ -10,15 +9,13 @@ from dataclasses import dataclass, replace
 from cachetools import LRUCache
 
 from .._origin import origin_of
-from .._rules.cache import Pending, RulesCache
+from .._rules.cache import DocumentCache, Pending
 from .._rules.context import Query
-from .._rules.effective import EffectiveRules
-from .._rules.entries import Entries
-from .._rules.fetch import UsageFileFetcher
-from .._rules.loader import Loader
-from .._rules.parser import UnparsedBodies
+from .._rules.effective import Document, EffectiveRules
+from .._rules.fetch import Fetched, Fetcher
+from .._rules.loader import Load
 from .._rules.policy import RulesState
-from .._rules.refresher import Refresher
+from .._rules.record import RobotsFile
 from .._rules.rules import Rules
 from .._settings.words import UsageFileKind
 from . import rsl, tdmrep
@@ -30,6 +27,7 @@ _MAX_LICENSES = 5
 #: What parsed files may take, counted by their bodies.
 _MAX_PARSED_BYTES = 2 * 1024 * 1024
 _OVERHEAD_BYTES = 1000
+_ENTRY_BYTES = 4000
 _MAX_ORIGINS = 10_000
 
 
@@ -47,25 +45,28 @@ def switch_on(rules: Rules) -> None:
     rules.usage_files = UsageFiles(rules)
 
 
-def _ignore(*_: object, **__: object) -> bool:
-    return False
+class _FileCache(DocumentCache[RobotsFile, Document[RobotsFile]]):
+    """It holds copies as they came, since what a file says depends on the origin that names it."""
+
+    def __init__(self, rules: Rules) -> None:
+        super().__init__(rules, "usage_file", rules.config.cache_bytes // 4)
+        self._fetcher = Fetcher(rules)
+
+    async def fetch(self, load: Load, previous: RobotsFile | None) -> Fetched:
+        return await self._fetcher.fetch(load.query.origin, load.context, previous, load.query.url)
+
+    def parse(self, copy: RobotsFile, user_agent: str) -> RobotsFile:
+        return copy
+
+    def weigh(self, parsed: RobotsFile | None) -> int:
+        return _ENTRY_BYTES + (2 * len(parsed.body) if parsed else 0)
 
 
 class UsageFiles:
     def __init__(self, rules: Rules) -> None:
-        runtime, config, report = rules.runtime, rules.config, UsageFileReport(rules.channels)
-        source = UsageFileFetcher(runtime, config, rules.hops, report, lambda *_, **__: None)
-        loader = Loader(
-            runtime, config, rules.mode, rules.agents, source, rules.store, None, "usage_file"
-        )
-        entries = Entries(max(config.cache_bytes // 4, 1), lambda _: None)
-        refresher = Refresher(
-            runtime, config, rules.wake, entries, loader, UnparsedBodies(), report, _ignore
-        )
-        self.cache = RulesCache(runtime, config, entries, refresher)
-        self.cancel_unwanted = refresher.cancel_unwanted
-        self._config = config
-        self._on_read = report.read
+        self.cache = _FileCache(rules)
+        self._config = rules.config
+        self._on_read = UsageFileReport(rules.channels).read
         #: So that each file is parsed once. Equal files are equal keys.
         self._parsed: LRUCache[UsageFile, UsageFile] = LRUCache(_MAX_PARSED_BYTES, _weight)
         self._asked: LRUCache[str, dict[str, Query]] = LRUCache(_MAX_ORIGINS)
@@ -104,12 +105,12 @@ class UsageFiles:
     def query(self, wanted: Wanted, for_rules: Query) -> Query:
         """The file is fetched as the page's robots.txt is. A login goes to its own origin alone."""
         has_login = for_rules.has_login and origin_of(wanted.url) == for_rules.origin
-        query = replace(for_rules, origin=wanted.url, has_login=has_login)
+        query = replace(for_rules, url=wanted.url, has_login=has_login)
         self._asked.setdefault(for_rules.origin, {})[wanted.url] = replace(query, page=None)
         return query
 
     def add(
-        self, rules: EffectiveRules, wanted: Wanted, found: EffectiveRules | None
+        self, rules: EffectiveRules, wanted: Wanted, found: Document[RobotsFile] | None
     ) -> EffectiveRules:
         """*rules* with one more file. *found* is the cache's answer, if the cache was asked."""
         if found is not None and found.state in (RulesState.UNAVAILABLE, RulesState.OPEN):
@@ -126,14 +127,14 @@ class UsageFiles:
         """For each file of the origin's that has been asked for."""
         return list(map(self.cache.seconds_until_due, self._asked.get(origin, {}).values()))
 
-    def _file(self, origin: str, wanted: Wanted, found: EffectiveRules | None) -> UsageFile:
+    def _file(self, origin: str, wanted: Wanted, found: Document[RobotsFile] | None) -> UsageFile:
         file = UsageFile(wanted.kind, wanted.url, origin, self._config.stance.purposes)
         if found is None:
             return replace(file, missing=wanted.obstacle)
         if found.parsed is None:
             assert found.trouble is not None
             return replace(file, missing=found.trouble.reason)
-        copy = found.parsed.copy
+        copy = found.parsed
         if not copy.is_file:
             return replace(file, missing=f"HTTP {copy.status}")
         if copy.cut_at:

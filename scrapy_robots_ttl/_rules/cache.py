@@ -1,24 +1,65 @@
-"""Which rules are in force for an origin now, or what to wait for."""
+"""A cache of fetched documents: what to go by now, or what to wait for.
 
-from dataclasses import dataclass
+A document that is out of date is loaded in the background, one load at a time for each key.
+Subclasses say how to parse it: one for robots.txt, and one for usage files.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from cachetools import LRUCache
+from twisted.internet.defer import Deferred
 
 from .._origin import host_of
 from .._robotstxt.agent import product_token
-from .._runtime import Runtime, Wait
-from .._settings.config import Config
-from .._settings.words import HostSettings
+from .._runtime import Event, Wait
+from .._settings.words import FailurePolicy, HostSettings
+from .._text import shown
 from . import policy
-from .context import Query
-from .effective import EffectiveRules
-from .entries import Entries, Entry, Key
+from .context import FetchContext, Query
+from .effective import Document
+from .fetch import Fetched
+from .loader import Load, Loader
+from .memory import Entry, Key, Memory
+from .outcome import Denied, Failed, Outcome
+from .parser import ParserError
 from .policy import Outage, RulesState
-from .record import Record
-from .refresher import Refresh, Refresher
+from .record import RobotsFile
+
+if TYPE_CHECKING:
+    from .rules import Rules
+
+P = TypeVar("P")
+D = TypeVar("D", bound=Document[Any])
+
+_MAX_OUTAGES = 20_000
+#: After an error in our own code, the site is left alone for this long.
+_FAULT_SECONDS = 60.0
+#: A refresh that has taken this long is waiting for a slow or silent host.
+_SLOW_SECONDS = 1.0
+
+
+@dataclass(slots=True)
+class Refresh:
+    """A load in the background."""
+
+    #: It ends up as another agent's if a middleware changed the fetch's User-Agent.
+    key: Key
+    load: Load
+    started_at: float
+    ended: Event = field(default_factory=Event)
+    task: Deferred[Any] | None = None
+    #: What its waiters go by. None if they must wait on.
+    result: Any = None
 
 
 @dataclass(frozen=True, slots=True)
 class Pending:
-    """There are no rules to go by yet."""
+    """There is nothing to go by yet."""
 
     wait: Wait
     #: The refresh that is under way. None between two tries of an outage.
@@ -27,119 +68,283 @@ class Pending:
     outage: Outage | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class _Known:
-    """What is known of an origin at one moment."""
+class DocumentCache(ABC, Generic[P, D]):
+    """It parses a copy to *P*, and gives that out inside a *D*."""
 
-    entry: Entry | None
-    outage: Outage | None
-    settings: HostSettings
-    now: float
+    document_class: type[Any] = Document
 
-    @property
-    def record(self) -> Record | None:
-        return self.entry.record if self.entry else None
-
-
-class RulesCache:
     def __init__(
-        self, runtime: Runtime, config: Config, entries: Entries, refresher: Refresher
+        self,
+        rules: Rules,
+        kind: str,
+        max_bytes: int,
+        evicted: Callable[[str], object] | None = None,
     ) -> None:
-        self._runtime = runtime
-        self._config = config
-        self._entries = entries
-        self._refresher = refresher
+        """*kind* marks its keys in the store. robots.txt has none."""
+        self._runtime, self._config, self._wake = rules.runtime, rules.config, rules.wake
+        self._report = rules.report
+        self._loader = Loader(rules, kind, self.fetch, self.interpret)
+        self._memory: Memory[D] = Memory(max_bytes, evicted)
+        self._run_began = self._runtime.time()
+        # Apart from the entries: were an outage evicted with them, its hold would start again.
+        self._outages: LRUCache[Key, Outage] = LRUCache(_MAX_OUTAGES)
+        self._faults: LRUCache[Key, D] = LRUCache(_MAX_OUTAGES)
+        self._under_way: dict[Key, Refresh] = {}
+        #: Those under way that are not yet slow.
+        self._quick: set[Key] = set()
 
-    def consult(self, query: Query, awaited: Refresh | None = None) -> EffectiveRules | Pending:
+    # What differs between kinds of document
+
+    @abstractmethod
+    async def fetch(self, load: Load, previous: RobotsFile | None) -> Fetched:
+        """*previous* is the last good copy, which the site may confirm with a 304."""
+
+    def interpret(self, load: Load, outcome: Outcome, last_good: RobotsFile | None) -> Outcome:
+        """What the site's answer counts as, before anything is stored."""
+        if isinstance(outcome, Denied) and load.settings.failure_policy is FailurePolicy.CLOSED:
+            return Failed(outcome.reason)
+        return outcome
+
+    @abstractmethod
+    def parse(self, copy: RobotsFile, user_agent: str) -> P: ...
+
+    @abstractmethod
+    def weigh(self, parsed: P | None) -> int:
+        """An estimate of the bytes that an entry takes."""
+
+    async def loaded(self, load: Load, document: D | None, earlier: Entry[D] | None) -> None:
+        """A load has ended, and no waiter has moved. *document* comes into force, if any does."""
+
+    def settings_for(self, query: Query) -> HostSettings:
+        """The TTL and the failure policy."""
+        return self._config.for_host(host_of(query.url or query.origin))
+
+    # Asking
+
+    def consult(self, query: Query, awaited: Refresh | None = None) -> D | Pending:
         """What to go by now, or what to wait for. It starts a refresh if one is due.
 
-        *awaited* is the refresh that the caller has just waited for. Its answer
-        holds even if it was evicted or ran out in that instant, so that no cache
-        size and no TTL can keep a request waiting for ever.
+        *awaited* is the refresh that the caller has just waited for. Its result holds even if it
+        was evicted or ran out in that instant, so that no cache size and no TTL can keep a
+        request waiting for ever.
         """
-        key, now = _key(query), self._runtime.time()
-        entry = _as_seen_by(query, self._entries.get(key))
-        if entry is not None and entry.is_in_date(now):
-            return entry.effective
-        if (fault := self._refresher.fault(key)) is not None:
+        key, now = query.key, self._runtime.time()
+        entry = self._memory.get(key)
+        if entry is not None and _is_in_date(entry, query, now):
+            return entry.document
+        fault = self._faults.get(key)
+        if fault is not None and now < fault.good_until:
             return fault
 
-        settings = self._config.for_host(host_of(query.origin))
-        known = _Known(entry, self._outage_for(query), settings, now)
-        found = self._answer_from(query, known)
-        if found is None and awaited is not None and awaited.answers(key, query):
-            entry = _as_seen_by(query, awaited.entry)
-            known = _Known(entry, awaited.outage, settings, awaited.ended_at or now)
-            found = self._answer_from(query, known)
-        return found or self._start_refresh(query, known)
-
-    def _outage_for(self, query: Query) -> Outage | None:
-        outage = self._refresher.outages.get(_key(query))
+        outage = self._outages.get(key)
         if outage is not None and query.has_login and not outage.with_login:
-            return None  # the fetch that failed had no login, so one with it may work
-        return outage
+            outage = None  # the fetch that failed had no login, so one with it may work
+        is_copy_evicted = outage is not None and outage.has_record and entry is None
+        if outage is not None and now < outage.retry_at and not is_copy_evicted:
+            if document := self._fallback(query, entry, outage):
+                return document
+            until = min(outage.retry_at, policy.hold_ends(outage, self.settings_for(query)))
+            return Pending(Wait(None, until - now), outage=outage)
 
-    def _answer_from(self, query: Query, known: _Known) -> EffectiveRules | Pending | None:
-        """None if the site or the store must be asked."""
-        entry, outage = known.entry, known.outage
-        state = policy.state(known.record, outage, known.settings, known.now)
-        if state is RulesState.FETCH:
-            return None
-        if state in (RulesState.IN_DATE, RulesState.DENIED):
-            assert entry is not None
-            return entry.effective
-        assert outage is not None
-        if state is RulesState.HOLD:
-            until = min(outage.retry_at, policy.hold_ends(outage, known.settings))
-            return Pending(Wait(None, until - known.now), outage=outage)
-        parsed = entry.parsed if entry and state is RulesState.STALE else None
-        agent = self._config.agent_for(query.user_agent)
-        return EffectiveRules(query.origin, agent, state, parsed, outage.last)
-
-    def _start_refresh(self, query: Query, known: _Known) -> EffectiveRules | Pending:
-        outage = known.outage
-        refresh = self._refresher.start(_key(query), query, known.entry, outage)
-        if outage is None or (known.entry is None and outage.has_record):
+        if awaited is not None and awaited.result is not None and _is_for(awaited, query):
+            result: D = awaited.result
+            return result
+        refresh = self._under_way.get(key) or self._start(query, entry, outage)
+        if outage is None or is_copy_evicted:
             return Pending(Wait(refresh.ended), refresh)
+        return self._during_further_try(query, entry, outage, refresh)
 
-        # This is a further try in an outage. If it is slow to fail, it must not stretch the hold.
-        state = policy.fallback(known.record, outage, known.settings, known.now)
-        hold_ends = policy.hold_ends(outage, known.settings)
-        if state is RulesState.HOLD:
-            return Pending(Wait(refresh.ended, hold_ends - known.now), refresh, outage)
-        if state is RulesState.UNAVAILABLE and refresh.started_at < hold_ends:
-            agent = self._config.agent_for(query.user_agent)
-            return EffectiveRules(query.origin, agent, state, trouble=outage.last)
+    def _during_further_try(
+        self, query: Query, entry: Entry[D] | None, outage: Outage, refresh: Refresh
+    ) -> D | Pending:
+        """If the try is slow to fail, it must not stretch the hold."""
+        document = self._fallback(query, entry, outage)
+        hold_ends = policy.hold_ends(outage, refresh.load.settings)
+        if document is None:
+            return Pending(Wait(refresh.ended, hold_ends - self._runtime.time()), refresh, outage)
+        if document.state is RulesState.UNAVAILABLE and refresh.started_at < hold_ends:
+            return document
         return Pending(Wait(refresh.ended), refresh)
 
+    def _fallback(self, query: Query, entry: Entry[D] | None, outage: Outage) -> D | None:
+        """What the policy gives in an outage. None while requests are held."""
+        record = entry.record if entry else None
+        state = policy.fallback(record, outage, self.settings_for(query), self._runtime.time())
+        if state is RulesState.HOLD:
+            return None
+        parsed = entry.document.parsed if entry and state is RulesState.STALE else None
+        if entry and entry.record.copy and state is RulesState.STALE and parsed is None:
+            parsed = self.parse(entry.record.copy, query.user_agent)
+        agent = self._config.agent_for(query.user_agent)
+        document: D = self.document_class(query.origin, agent, state, parsed, outage.last)
+        return document
+
     def is_in_memory(self, query: Query) -> bool:
-        return self._entries.get(_key(query)) is not None
+        return self._memory.get(query.key) is not None
 
     def seconds_until_due(self, query: Query) -> float:
-        """Until the origin's next fetch; 0 if it is due or nothing is known."""
-        key, now = _key(query), self._runtime.time()
-        if (fault := self._refresher.fault(key)) is not None:
-            return fault.good_until - now
-        if (outage := self._refresher.outages.get(key)) is not None:
-            return max(outage.retry_at - now, 0)
-        entry = self._entries.get(key)
-        if entry is None or not entry.is_in_date(now):
+        """Until the next fetch; 0 if it is due or nothing is known."""
+        key, now = query.key, self._runtime.time()
+        if key in self._faults and now < self._faults[key].good_until:
+            return self._faults[key].good_until - now
+        if key in self._outages:
+            return max(self._outages[key].retry_at - now, 0)
+        entry = self._memory.get(key)
+        if entry is None or not entry.record.checked_at <= now < entry.document.good_until:
             return 0
-        return entry.effective.good_until - now
+        return entry.document.good_until - now
 
     def expire(self, origin: str, user_agent: str) -> None:
-        """Another worker has stored changed rules."""
+        """Another worker has stored a changed file."""
         key = (origin, product_token(user_agent))
-        if (entry := self._entries.get(key)) is not None:
-            self._entries.put(key, entry.expired())
+        if (entry := self._memory.get(key)) is not None:
+            record = replace(entry.record, is_expired=True)
+            document = replace(entry.document, good_until=0.0)
+            self._memory.put(key, replace(entry, record=record, document=document))
+
+    def can_load_more(self) -> bool:
+        if len(self._under_way) >= self._config.concurrent_fetches:
+            return False
+        if not self._memory.has_overflowed:
+            return True
+        # Loads into a full cache would evict each other before they were used.
+        # A slow one brings nothing for now, and must not keep healthy hosts waiting.
+        return len(self._quick) < max(len(self._memory.ordinary) // 2, 1)
+
+    def cancel_unwanted(self) -> None:
+        """For a closing crawl, which would wait for every fetch that is under way."""
+        for refresh in list(self._under_way.values()):
+            if refresh.task and not refresh.ended.listeners and not refresh.load.is_cancelled:
+                refresh.load.is_cancelled = True
+                refresh.task.cancel()
+
+    # Refreshing
+
+    def _start(self, query: Query, entry: Entry[D] | None, outage: Outage | None) -> Refresh:
+        key = query.key
+        context = query.context(entry.context if entry else FetchContext())
+        load = Load(query, query.user_agent, context, self.settings_for(query))
+        load.record = entry.record if entry else None
+        refresh = self._under_way[key] = Refresh(key, load, self._runtime.time())
+        self._quick.add(key)
+
+        def spawn() -> None:
+            refresh.task = self._runtime.spawn(self._run(refresh, entry, outage))
+            refresh.task.addBoth(ended)
+
+        def turned_slow() -> None:
+            self._quick.discard(key)
+            self._wake()
+
+        def ended(_: object) -> None:
+            cancel_timer()
+            self._quick.discard(key)
+            del self._under_way[key]
+            refresh.task = None
+            refresh.ended.fire()
+
+        # On the next event-loop iteration, so that the caller listens before it can end.
+        self._runtime.later(0, spawn)
+        cancel_timer = self._runtime.later(_SLOW_SECONDS, turned_slow)
+        return refresh
+
+    async def _run(self, refresh: Refresh, earlier: Entry[D] | None, outage: Outage | None) -> None:
+        load = refresh.load
+        try:
+            if outage is not None and refresh.started_at < outage.retry_at:
+                await self._reload(refresh, outage)
+            else:
+                await self._load(refresh, earlier)
+        except ParserError as error:
+            load.failure, load.record = Failed(str(error), error.__cause__), None
+            self._note_failure(refresh, earlier)
+        except Exception as error:
+            if not load.is_cancelled:
+                self._note_fault(refresh, error)
+
+    async def _load(self, refresh: Refresh, earlier: Entry[D] | None) -> None:
+        load = refresh.load
+        await self._loader.run(load)
+        if load.is_cancelled:
+            return
+        refresh.key = (refresh.key[0], product_token(load.user_agent))
+        entry = self._remember(refresh)
+        if load.failure is not None:
+            self._note_failure(refresh, entry)
+        elif entry is not None:
+            refresh.result = entry.document
+            if self._outages.pop(refresh.key, None):
+                self._report.outage_ended(load.query.origin, load.query.url)
+        await self.loaded(load, refresh.result, earlier)
+
+    async def _reload(self, refresh: Refresh, outage: Outage) -> None:
+        """Get back a last good copy that was evicted. The site is not yet due another try."""
+        await self._loader.read_record(refresh.load)
+        entry = self._remember(refresh)
+        self._outages[refresh.key] = replace(outage, has_record=entry is not None)
+        refresh.result = self._fallback(refresh.load.query, entry, outage)
+        await self.loaded(refresh.load, refresh.result, None)
+
+    def _remember(self, refresh: Refresh) -> Entry[D] | None:
+        load, record = refresh.load, refresh.load.record
+        if record is None:
+            return None
+        if record.denial is None:
+            assert record.copy is not None
+            state, parsed, trouble = (
+                RulesState.IN_DATE,
+                self.parse(record.copy, record.user_agent),
+                None,
+            )
+        else:
+            state, parsed, trouble = RulesState.DENIED, None, Failed(record.denial)
+        agent = self._config.agent_for(record.user_agent)
+        until = record.checked_at + policy.lifetime(record, load.settings)
+        document = self.document_class(load.query.origin, agent, state, parsed, trouble, until)
+        entry = Entry(record, document, load.context, self.weigh(parsed))
+        self._memory.put(refresh.key, entry)
+        return entry
+
+    def _note_failure(self, refresh: Refresh, entry: Entry[D] | None) -> None:
+        """Begin or extend an outage."""
+        load, now = refresh.load, self._runtime.time()
+        assert load.failure is not None
+        earlier, record = self._outages.get(refresh.key), entry.record if entry else None
+        outage = policy.extend_outage(earlier, load.failure, now)
+        if (shared := load.shared_outage) is not None:
+            # Each run has its whole hold, even if the fleet's outage began before it.
+            outage.since = min(outage.since, max(shared.since, self._run_began))
+            if shared.back_off > outage.back_off or not load.has_asked_site:
+                outage.back_off, outage.retry_at = shared.back_off, shared.retry_at
+        outage.has_record, outage.with_login = record is not None, load.context.login is not None
+        outage.led_to = policy.fallback(record, outage, load.settings, now)
+        self._outages[refresh.key] = outage
+        refresh.result = self._fallback(
+            replace(load.query, user_agent=load.user_agent), entry, outage
+        )
+        self._report.outage(load.query, outage, earlier, load.settings)
+
+    def _note_fault(self, refresh: Refresh, error: Exception) -> None:
+        """The site has done nothing wrong, so this is no outage, and no policy lets pages out."""
+        query, refresh.result = refresh.load.query, None
+        reason = f"an error in scrapy-robots-ttl ({type(error).__name__}: {shown(error)})"
+        self._faults[refresh.key] = self.document_class(
+            query.origin,
+            self._config.agent_for(query.user_agent),
+            RulesState.UNAVAILABLE,
+            trouble=Failed(reason, error),
+            good_until=self._runtime.time() + _FAULT_SECONDS,
+        )
+        self._report.fault(query, reason, error)
 
 
-def _key(query: Query) -> Key:
-    return query.origin, product_token(query.user_agent)
+def _is_in_date(entry: Entry[D], query: Query, now: float) -> bool:
+    if query.has_login and not entry.record.with_login:
+        return False  # the site may show more to a crawler that has logged in
+    # If the clock was set back past the fetch, the true age is unknown.
+    return entry.record.checked_at <= now < entry.document.good_until
 
 
-def _as_seen_by(query: Query, entry: Entry | None) -> Entry | None:
-    """If the cached robots.txt was fetched without credentials, fetch it again with them."""
-    if entry is not None and query.has_login and not entry.record.with_login:
-        return entry.expired()
-    return entry
+def _is_for(refresh: Refresh, query: Query) -> bool:
+    lacks_login = query.has_login and refresh.load.context.login is None
+    return refresh.key == query.key and not lacks_login

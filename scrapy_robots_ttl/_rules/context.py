@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from cachetools import LRUCache
 from scrapy import Request
 
-from .._headers import value_of
 from .._origin import origin_of
+from .._robotstxt.agent import product_token
 
 _LOGIN_META = ("http_user", "http_pass", "http_auth_domain")
 _ROUTE_META = ("proxy", "bindaddress")
@@ -39,7 +39,6 @@ class FetchContext:
 class Query:
     """A question to the cache: which rules hold at this origin, for this sender?"""
 
-    #: In the cache of usage files, the file's URL stands in the origin's place.
     origin: str
     #: The User-Agent that the site is expected to see.
     user_agent: str
@@ -49,6 +48,12 @@ class Query:
     is_final: bool
     #: Whether the page has a login for this origin.
     has_login: bool
+    #: The URL of one of the origin's usage files, if that is wanted and not its robots.txt.
+    url: str | None = None
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.url or self.origin, product_token(self.user_agent)
 
     def context(self, earlier: FetchContext) -> FetchContext:
         """How to fetch the rules. *earlier* is how they were fetched the last time."""
@@ -96,7 +101,7 @@ class UserAgents:
 
 
 def user_agent_of(request: Request) -> str | None:
-    header = value_of(request.headers, b"User-Agent")
+    header = request.headers.get(b"User-Agent")
     if header is None:
         return None
     return header.decode("utf-8", "replace")
@@ -104,7 +109,7 @@ def user_agent_of(request: Request) -> str | None:
 
 def has_login(page: Request, origin: str) -> bool:
     meta = page.meta
-    has_header = value_of(page.headers, b"Authorization")
+    has_header = page.headers.get(b"Authorization")
     has_meta = meta.get("http_user") or meta.get("http_pass")
     return bool(has_header or has_meta) and origin_of(page.url) == origin
 

@@ -1,9 +1,9 @@
-"""The rules that requests to one origin go by at one moment."""
+"""What requests to one origin go by at one moment."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from .._robotstxt.groups import Group
 from .outcome import Failed
@@ -12,6 +12,24 @@ from .record import RobotsFile
 
 if TYPE_CHECKING:
     from .._purposes.files import UsageFile
+
+P = TypeVar("P")
+
+
+@dataclass(frozen=True, slots=True)
+class Document(Generic[P]):
+    """What a cache has of a robots.txt or a usage file, parsed as *P*."""
+
+    origin: str
+    #: Our product token.
+    agent: str
+    state: RulesState
+    #: Set in the states IN_DATE and STALE.
+    parsed: P | None = None
+    #: Why there is no file in date. None in the states IN_DATE and NOT_CONSULTED.
+    trouble: Failed | None = None
+    #: Until this time the site need not be asked again.
+    good_until: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,17 +41,7 @@ class ParsedFile:
 
 
 @dataclass(frozen=True, slots=True)
-class EffectiveRules:
-    origin: str
-    #: Our product token.
-    agent: str
-    state: RulesState
-    #: Set in the states IN_DATE and STALE.
-    parsed: ParsedFile | None = None
-    #: Why there is no file in date. None in the states IN_DATE and NOT_CONSULTED.
-    trouble: Failed | None = None
-    #: Until this time the site need not be asked again.
-    good_until: float = 0.0
+class EffectiveRules(Document[ParsedFile]):
     #: The origin's tdmrep.json and RSL documents, under ROBOTS_TTL_USAGE_FILES.
     usage_files: tuple[UsageFile, ...] = ()
     #: The URL of a usage file that cannot be read. *state* and *trouble* are then that file's.

@@ -1,27 +1,28 @@
 """One fetch of a robots.txt: its redirects, its tries, and what the answer amounts to."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 from urllib.parse import urljoin
 
 from scrapy import exceptions
-from scrapy.http import Response
 from twisted.internet.error import DNSLookupError
 from w3lib.url import safe_url_string
 
 from .._limit import ConcurrencyLimit
 from .._origin import origin_of, without_credentials
 from .._robotstxt.lines import is_text
-from .._runtime import Runtime
-from .._settings.config import Config
 from .._text import shown
 from ..exceptions import RobotsDisallowed
 from .body import Body
 from .context import FetchContext
-from .hops import DownloadFailed, Hop, HopDownloader, HopReply
-from .listener import OnChallenge, RulesListener
+from .hops import Hop
 from .outcome import Denied, Failed, Outcome, is_challenge, outcome_of
 from .record import RobotsFile
+
+if TYPE_CHECKING:
+    from .rules import Rules
 
 _MAX_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -46,114 +47,84 @@ class RobotsSource(Protocol):
 
 
 class Fetcher:
-    _is_usage_file = False
-
-    def __init__(
-        self,
-        runtime: Runtime,
-        config: Config,
-        downloader: HopDownloader,
-        report: RulesListener,
-        on_challenge: OnChallenge,
-    ) -> None:
-        self._runtime = runtime
-        self._config = config
-        self._downloader = downloader
-        self._report = report
-        self._on_challenge = on_challenge
-        self._limit = ConcurrencyLimit(runtime, lambda: config.concurrent_fetches)
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._runtime, self._config, self._channels = rules.runtime, rules.config, rules.channels
+        self._limit = ConcurrencyLimit(rules.runtime, lambda: rules.config.concurrent_fetches)
 
     async def fetch(
-        self, origin: str, context: FetchContext, previous: RobotsFile | None
+        self,
+        origin: str,
+        context: FetchContext,
+        previous: RobotsFile | None,
+        url: str | None = None,
     ) -> Fetched:
+        """The origin's robots.txt, or its usage file at *url*."""
         await self._limit.acquire()
         try:
-            self._report.count_stock("request_count")
+            if url is None:
+                self._channels.count_stock("request_count")
             # The same error stands for a dead name and for a resolver's time-out, so try again.
             for _ in range(1 + self._config.dns_retries):
-                fetched = await self._follow_redirects(origin, context, previous)
-                if not (isinstance(fetched.outcome, Failed) and fetched.outcome.hopeless):
+                hops = await self._follow_redirects(origin, context, previous, url)
+                if not isinstance(hops[-1].error, _NO_SUCH_HOST):
                     break
         finally:
             self._limit.release()
-        error = fetched.outcome.error if isinstance(fetched.outcome, Failed) else None
-        if error is not None and not isinstance(error, exceptions.IgnoreRequest):
-            self._report.count_stock(f"exception_count/{type(error)}")
-        return fetched
-
-    async def _follow_redirects(
-        self, origin: str, context: FetchContext, previous: RobotsFile | None
-    ) -> Fetched:
-        url, seconds_left = self._first_url(origin), self._config.timeout
-        origin = origin_of(url)
-        hops: list[Hop] = []
-        outcome: Outcome = Denied(f"more than {_MAX_REDIRECTS} redirects")
-        while len(hops) <= _MAX_REDIRECTS:
-            hop = Hop(
-                url,
-                origin,
-                context,
-                _to_revalidate(previous, url),
-                seconds_left,
-                self._is_usage_file,
-            )
-            hops.append(hop)
-            try:
-                reply = await self._downloader.download(hop)
-            except DownloadFailed as failed:
-                outcome = self._failure(failed.error)
-                break
-            target = self._next_url(url, reply)
-            if target is None:
-                outcome = self._outcome(hop, reply)
-                break
-            url, seconds_left = target, max(seconds_left - hop.seconds_taken, 0.01)
+        outcome = self._outcome(hops[-1])
+        if url is None:
+            self._report(hops[-1], outcome)
         return Fetched(outcome, hops[0].sent_as, any(hop.had_login for hop in hops))
 
-    def _first_url(self, origin: str) -> str:
-        return f"{origin}/robots.txt"
+    async def _follow_redirects(
+        self, origin: str, context: FetchContext, previous: RobotsFile | None, url: str | None
+    ) -> list[Hop]:
+        is_usage_file, url = url is not None, url or f"{origin}/robots.txt"
+        origin, seconds_left = origin_of(url), self._config.timeout
+        hops: list[Hop] = []
+        while url is not None and len(hops) <= _MAX_REDIRECTS:
+            hop = Hop(
+                url, origin, context, _to_revalidate(previous, url), seconds_left, is_usage_file
+            )
+            hops.append(hop)
+            await self._rules.hops.download(hop)
+            url, seconds_left = _redirect_target(hop), max(seconds_left - hop.seconds_taken, 0.01)
+        return hops
 
-    def _next_url(self, url: str, reply: HopReply) -> str | None:
-        return _redirect_target(url, reply)
+    def _outcome(self, hop: Hop) -> Outcome:
+        """What a fetch amounts to, by its last hop."""
+        if isinstance(hop.error, RobotsDisallowed) and hop.is_usage_file:
+            return Denied(f"its request was refused as {hop.error.decision.reason}")
+        if (error := hop.error) is not None:
+            reason = f"{type(error).__name__}: {shown(error)}".removesuffix(": ")
+            is_dead_name = isinstance(error, _NO_SUCH_HOST)
+            return Failed(reason, error.with_traceback(None), hopeless=is_dead_name)
+        if _redirect_target(hop) is not None:
+            return Denied(f"more than {_MAX_REDIRECTS} redirects")
+        assert hop.response is not None
+        assert hop.body is not None
+        source, status, now = (
+            without_credentials(hop.url),
+            hop.response.status,
+            self._runtime.time(),
+        )
+        return outcome_of(source, status, hop.headers, hop.body, hop.to_revalidate, now)
 
-    def _failure(self, error: Exception) -> Outcome:
-        reason = f"{type(error).__name__}: {shown(error)}".removesuffix(": ")
-        is_dead_name = isinstance(error, _NO_SUCH_HOST)
-        return Failed(reason, error.with_traceback(None), hopeless=is_dead_name)
-
-    def _outcome(self, hop: Hop, reply: HopReply) -> Outcome:
-        status = reply.response.status
-        if is_challenge(reply.headers):
-            self._on_challenge(hop.origin, reply.request, reply.response)
-        self._report.count_stock("response_count")
-        self._report.count_stock(f"response_status_count/{status}")
-        source, now = without_credentials(hop.url), self._runtime.time()
-        outcome = outcome_of(source, status, reply.headers, reply.body, hop.to_revalidate, now)
-        if isinstance(outcome, RobotsFile) and status == 304:
-            self._report.count("cache/revalidated")
+    def _report(self, hop: Hop, outcome: Outcome) -> None:
+        """Stats and news are of robots.txt alone."""
+        if hop.response is None:
+            if not isinstance(hop.error, exceptions.IgnoreRequest):
+                self._channels.count_stock(f"exception_count/{type(hop.error)}")
+            return
+        if is_challenge(hop.headers):
+            for listener in self._rules.on_challenge:
+                listener(hop.origin, hop.request, hop.response)
+        self._channels.count_stock("response_count")
+        self._channels.count_stock(f"response_status_count/{hop.response.status}")
+        if isinstance(outcome, RobotsFile) and hop.response.status == 304:
+            self._channels.count("cache/revalidated")
         elif isinstance(outcome, RobotsFile) and outcome.cut_at:
-            self._report.truncated(outcome)
-        return outcome
-
-
-class UsageFileFetcher(Fetcher):
-    """For a tdmrep.json or an RSL document, whose URL is given as the origin."""
-
-    _is_usage_file = True
-
-    def _first_url(self, origin: str) -> str:
-        return origin
-
-    def _next_url(self, url: str, reply: HopReply) -> str | None:
-        target = _redirect_target(url, reply)
-        if target is not None and url.startswith("https:") and not target.startswith("https:"):
-            return None  # a file that needs HTTPS must not come over plain HTTP
-        return target
-
-    def _failure(self, error: Exception) -> Outcome:
-        if isinstance(error, RobotsDisallowed):
-            return Denied(f"its request was refused as {error.decision.reason}")
-        return super()._failure(error)
+            self._rules.report.truncated(outcome)
 
 
 class SavedFile:
@@ -177,15 +148,16 @@ def _to_revalidate(copy: RobotsFile | None, url: str) -> RobotsFile | None:
     return copy if is_text(copy.body) else None
 
 
-def _redirect_target(url: str, reply: HopReply) -> str | None:
-    """Where the reply leads, if it is a redirect to an http or https URL."""
-    response: Response = reply.response
-    location = response.headers.get(b"Location")
-    if response.status not in _REDIRECTS or not location or is_challenge(reply.headers):
+def _redirect_target(hop: Hop) -> str | None:
+    """Where the reply leads, if it is a redirect that may be followed."""
+    if hop.response is None or hop.response.status not in _REDIRECTS or is_challenge(hop.headers):
         return None
+    location = hop.response.headers.get(b"Location")
     try:
-        target = safe_url_string(urljoin(url, safe_url_string(location)))
+        target = safe_url_string(urljoin(hop.url, safe_url_string(location or "")))
         origin_of(target)
     except ValueError:
         return None
-    return target
+    if hop.is_usage_file and hop.url.startswith("https:") and not target.startswith("https:"):
+        return None  # a file that needs HTTPS must not come over plain HTTP
+    return target if location else None

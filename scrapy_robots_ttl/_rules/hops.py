@@ -1,7 +1,7 @@
 """One request for a robots.txt or a usage file, safe from the crawl's other middlewares."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
@@ -34,13 +34,6 @@ _META = {
 _GRACE_SECONDS = 0.25
 
 
-class DownloadFailed(Exception):
-    """The site, the network or a middleware failed. Any other exception is a fault of ours."""
-
-    def __init__(self, error: Exception) -> None:
-        self.error = error
-
-
 @dataclass
 class Hop:
     """One request of a fetch: the first, or one after a redirect."""
@@ -55,14 +48,20 @@ class Hop:
     #: A request for a usage file is checked and paced like a page. One for robots.txt is not.
     is_usage_file: bool = False
 
+    #: A usage file's request is waiting for us, such as for its host's turn.
+    is_in_gate: bool = False
+
     # What happened on the wire, before any middleware saw it
+    request: Request = field(init=False)
     sent_as: str | None = None
     had_login: bool = False
     seconds_taken: float = 0.0
     response: Response | None = None
-    headers: dict[str, str] | None = None
+    headers: dict[str, str] = field(default_factory=dict)
     body: Body | None = None
     announced_length: object = None
+    #: The site, the network or a middleware failed. An exception that is raised is a fault of ours.
+    error: Exception | None = None
 
     @property
     def login(self) -> Login | None:
@@ -72,14 +71,6 @@ class Hop:
     @property
     def is_same_site(self) -> bool:
         return origin_of(self.url) in (self.origin, self.origin.replace("http:", "https:", 1))
-
-
-@dataclass(frozen=True)
-class HopReply:
-    request: Request
-    response: Response
-    headers: dict[str, str]
-    body: Body
 
 
 class HopDownloader:
@@ -94,33 +85,26 @@ class HopDownloader:
         """By the secret in meta: that survives a middleware's copy, and no page can inherit it."""
         return self._hops.get(request.meta.get(FETCH_KEY, ""))
 
-    async def download(self, hop: Hop) -> HopReply:
+    async def download(self, hop: Hop) -> None:
+        """Fill in the hop's response and body, or its error."""
         secret = secrets.token_hex(8)
-        request = _request(hop, secret)
+        request = hop.request = _request(hop, secret)
         self._begin(secret, hop)
         try:
             response = await self._crawler.engine.download_async(request)
+            if hop.response is None:  # a middleware answered in the site's place
+                hop.body = None
+                self._take(hop, response)
         except Exception as error:
-            if hop.response is None:
-                raise DownloadFailed(error) from None
-            response = hop.response  # a middleware objected to what the site said
+            if hop.response is None:  # or else a middleware only objected to what the site said
+                hop.error = error
         finally:
             self._end(secret)
-
-        if hop.response is None or hop.headers is None:
-            # Nothing was downloaded: a middleware answered in the site's place.
-            headers, body = as_text(response.headers), None
-        else:
-            response, headers, body = hop.response, hop.headers, hop.body
-        body = body or self._new_body(headers)
-        if not body.received:  # not every download handler sends bytes_received
-            body.feed(response.body)
-        return HopReply(request, response, headers, body)
 
     async def send(self, download: Download, request: Request) -> Response:
         """At the wire: have the last word on our request, and the first look at its response."""
         hop = self._hops[request.meta[FETCH_KEY]]
-        hop.headers = hop.body = hop.response = None
+        hop.body = hop.response = None
         _undo_middlewares(hop, request.headers)
         hop.sent_as = user_agent_of(request) or ""
         hop.had_login = b"Authorization" in request.headers
@@ -130,10 +114,16 @@ class HopDownloader:
         response = await self._runtime.within(hop.timeout + _GRACE_SECONDS, download(request))
         hop.seconds_taken = self._runtime.monotonic() - began
 
+        self._take(hop, response)
+        return response
+
+    def _take(self, hop: Hop, response: Response) -> None:
         hop.response, hop.headers = response, as_text(response.headers)
+        hop.body = hop.body or self._new_body(hop.headers)
+        if not hop.body.received:  # not every download handler sends bytes_received
+            hop.body.feed(response.body)
         # Or Scrapy's middleware would inflate the body again, with no bound.
         response.headers.pop(b"Content-Encoding", None)
-        return response
 
     def _begin(self, secret: str, hop: Hop) -> None:
         # Listen only while a fetch is under way, since each handler costs every page some time.

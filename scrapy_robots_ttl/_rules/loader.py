@@ -1,222 +1,222 @@
-"""Getting an origin's newest record: from the store, or from the site, once for a whole fleet."""
+"""Getting a document's newest record: from the store, or from the site, once for a whole fleet."""
 
-from dataclasses import dataclass, replace
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from .._robotstxt.agent import product_token
-from .._runtime import Runtime, Wait
-from .._settings.config import Config
-from .._settings.mode import Mode
+from .._runtime import Wait
 from .._settings.words import FailurePolicy, HostSettings
-from ..stores._client import LEASE_SECONDS, StoreClient
-from . import outages, policy
-from .baselines import Baselines
-from .context import FetchContext, UserAgents
-from .fetch import RobotsSource
-from .outages import SharedOutage
+from ..stores._client import LEASE_SECONDS
+from . import policy
+from .context import FetchContext, Query
+from .fetch import Fetched
 from .outcome import Denied, Failed, Outcome
+from .policy import Outage
 from .record import Record, RobotsFile, key_of
-from .web_pages import has_rules, web_page_failure
+
+if TYPE_CHECKING:
+    from .rules import Rules
 
 _LEASE_POLL_SECONDS = 0.1
 #: A worker's timer and the store's clock differ by a little.
 _EARLY_SECONDS = 0.02
 #: A record stays in the store at least this long past its TTL, for rules_changed.
-_KEEP_SECONDS = 30 * 86400
-#: How long other workers can still hear that rules have changed.
-_NOTICE_SECONDS = 60.0
+_KEEP_RECORD_SECONDS = 30 * 86400
+#: Past its next try, an outage is kept for this long. A later failure starts a new one.
+_KEEP_OUTAGE_SECONDS = 120.0
+#: The kind of key for a record whose replacement no crawl has reported yet.
+_UNREPORTED = "unheard"
 
 
 @dataclass(slots=True)
-class LoadJob:
-    """Whose rules to load, and how."""
+class Load:
+    """One load of a document: what is wanted, and what has been found."""
 
-    origin: str
+    query: Query
+    #: The one that is expected, and then the one that the site saw, if a middleware changed it.
     user_agent: str
     context: FetchContext
     settings: HostSettings
     #: Set when the crawl closes. Under Twisted, the cancelled fetch looks like a failed one.
     is_cancelled: bool = False
 
-    @property
-    def outage_key(self) -> str:
-        """What is a failure under the closed policy, or without a login, may be none otherwise."""
-        kind = "outage"
-        if self.settings.failure_policy is FailurePolicy.CLOSED:
-            kind += ":closed"
-        if self.context.login is not None:
-            kind += ":login"
-        return key_of(self.origin, self.user_agent, kind)
-
-    @property
-    def store_seconds(self) -> float:
-        """How long the store keeps the record."""
-        return self.settings.seconds + max(self.settings.max_stale, _KEEP_SECONDS)
-
-
-@dataclass(frozen=True, slots=True)
-class Loaded:
-    #: The User-Agent that the site saw, which a middleware may have changed.
-    user_agent: str
-    #: The newest record that there is. After a failure it is out of date.
-    record: Record | None
-    #: The record to compare it with, for rules_changed.
+    #: The newest record that is known. After a failure it is out of date.
+    record: Record | None = None
+    #: The stored record to compare it with, for rules_changed.
     baseline: Record | None = None
     failure: Failed | None = None
-    #: The outage as the fleet has it.
-    shared: SharedOutage | None = None
-    #: Whether this worker asked the site itself.
-    is_from_site: bool = False
-
-
-@dataclass
-class Loader:
-    runtime: Runtime
-    config: Config
-    mode: Mode
-    agents: UserAgents
-    source: RobotsSource
-    store: StoreClient
-    #: None for usage files, whose changes are not reported.
-    baselines: Baselines | None
-    #: What marks its keys in the store. robots.txt has none.
-    kind: str = ""
-
-    async def load(self, job: LoadJob, known: Record | None) -> Loaded:
-        """*known* is the record in memory. Of the workers on one store, one asks the site."""
-        lease = "fetch " + key_of(job.origin, job.user_agent)
-        give_up_at = self.runtime.monotonic() + self.config.timeout + LEASE_SECONDS
-        has_lease = not self.store.is_shared
-        try:
-            # The store is read once more after the lease is won: its last holder may have written.
-            while True:
-                known = await self.stored(job.origin, job.user_agent, known)
-                if known is not None and self._is_usable(known, job):
-                    baseline = await self._baseline(job, known, None)
-                    return Loaded(job.user_agent, known, baseline)
-
-                outage = await self._shared_outage(job)
-                if outage is not None and outage.retry_in > _EARLY_SECONDS:
-                    return Loaded(job.user_agent, known, failure=outage.failure, shared=outage)
-
-                if has_lease or self.runtime.monotonic() > give_up_at:
-                    return await self._share(job, await self._from_site(job, known), outage)
-                taken_for = await self.store.acquire(lease)
-                has_lease = taken_for == 0
-                if not has_lease:
-                    await self.runtime.wait(Wait(None, _LEASE_POLL_SECONDS))
-        finally:
-            self.store.release(lease)
-
-    async def stored(self, origin: str, user_agent: str, known: Record | None) -> Record | None:
-        """The newer of *known* and what the store has."""
-        record = await self.store.get(origin, user_agent, self.kind)
-        if record is None or record.user_agent != user_agent:
-            return known
-        cut_at = record.copy.cut_at if record.copy else None
-        if cut_at and cut_at < self.config.max_bytes:
-            return known  # it lacks rules that our own fetch would read
-        if known is not None and record.checked_at < known.checked_at <= self.runtime.time():
-            return known
-        return record
-
-    def announce_change(self, origin: str, user_agent: str) -> None:
-        """Tell the other workers to read the store again."""
-        self.store.post(["rules", origin, user_agent], _NOTICE_SECONDS)
-
-    async def _baseline(
-        self, job: LoadJob, newest: Record, replaced: Record | None
-    ) -> Record | None:
-        if self.baselines is None:
-            return None
-        return await self.baselines.for_record(job.origin, newest, replaced, job.store_seconds)
-
-    def _is_usable(self, record: Record, job: LoadJob) -> bool:
-        if self.mode.always_fetch or (job.context.login and not record.with_login):
-            return False
-        return policy.is_in_date(record, job.settings, self.runtime.time())
+    #: The outage as the store has it, so that workers retry as one.
+    shared_outage: Outage | None = None
+    has_asked_site: bool = False
 
     @property
-    def _shares_outages(self) -> bool:
-        return self.store.is_shared and not self.mode.inquiry
+    def name(self) -> str:
+        """What the document's keys in the store start with."""
+        return self.query.url or self.query.origin
 
-    async def _shared_outage(self, job: LoadJob) -> SharedOutage | None:
-        if not self._shares_outages:
-            return None
-        return await outages.read(self.store, job.outage_key)
+    @property
+    def keep_seconds(self) -> float:
+        return self.settings.seconds + max(self.settings.max_stale, _KEEP_RECORD_SECONDS)
 
-    async def _share(self, job: LoadJob, loaded: Loaded, earlier: SharedOutage | None) -> Loaded:
-        """Begin, extend or end the fleet's outage."""
-        if not self._shares_outages or job.is_cancelled:
-            return loaded
-        if loaded.failure is not None:
-            shared = await outages.extend(self.store, job.outage_key, earlier, loaded.failure)
-            return replace(loaded, shared=shared)
-        if earlier is not None:
-            await self.store.delete(job.outage_key)
-        return loaded
 
-    async def _from_site(self, job: LoadJob, known: Record | None) -> Loaded:
-        fetched = await self.source.fetch(job.origin, job.context, known.copy if known else None)
+class Loader:
+    def __init__(
+        self,
+        rules: Rules,
+        kind: str,
+        fetch: Callable[[Load, RobotsFile | None], Awaitable[Fetched]],
+        interpret: Callable[[Load, Outcome, RobotsFile | None], Outcome],
+    ) -> None:
+        self._runtime, self._config, self._mode = rules.runtime, rules.config, rules.mode
+        self._store, self._agents = rules.store, rules.agents
+        self._kind, self._fetch, self._interpret = kind, fetch, interpret
+        self._shares_outages = self._store.is_shared and not self._mode.inquiry
+        #: The kind of key for the record that ``scrapy robots drift`` saw last, for this spider.
+        self._seen_by_drift = f"drift:{rules.spider_name}"
 
-        user_agent = job.user_agent
-        if fetched.user_agent not in (None, user_agent) and not job.context.is_final:
-            user_agent = fetched.user_agent or ""
-            self.agents.learn(job.context.user_agent, user_agent)
-            known = await self._known_as(job.origin, user_agent, known)
+    async def run(self, load: Load) -> None:
+        """Of the workers on one store, the one that holds the lease asks the site."""
+        lease = "fetch " + key_of(load.name, load.user_agent)
+        outage_key = _outage_key(load)
+        give_up_at = self._runtime.monotonic() + self._config.timeout + LEASE_SECONDS
+        has_lease = not self._store.is_shared
+        try:
+            # The store is read once more after the lease is won: its last holder may have written.
+            while not await self._is_settled_by_store(load, outage_key):
+                if has_lease or self._runtime.monotonic() > give_up_at:
+                    await self._ask_site(load)
+                    await self._share_outage(load, outage_key)
+                    return
+                has_lease = await self._store.acquire(lease) == 0
+                if not has_lease:
+                    await self._runtime.wait(Wait(None, _LEASE_POLL_SECONDS))
+        finally:
+            self._store.release(lease)
 
+    async def _is_settled_by_store(self, load: Load, outage_key: str) -> bool:
+        """Whether the store has a record that is in date, or an outage that is not due a try."""
+        await self.read_record(load)
+        if load.record is not None and self._is_usable(load.record, load):
+            load.baseline = await self._baseline(load, load.record, None)
+            return True
+        outage = load.shared_outage = await self._read_outage(outage_key)
+        if outage is not None and outage.retry_at > self._runtime.time() + _EARLY_SECONDS:
+            load.failure = outage.last
+        return load.failure is not None
+
+    async def read_record(self, load: Load) -> None:
+        """Take the store's record, unless the load has a newer one."""
+        known, stored = load.record, await self._store.get(load.name, load.user_agent, self._kind)
+        if stored is None or stored.user_agent != load.user_agent:
+            return
+        if stored.copy and stored.copy.cut_at and stored.copy.cut_at < self._config.max_bytes:
+            return  # it lacks rules that our own fetch would read
+        is_known_newer = (
+            known is not None
+            and not known.is_expired
+            and (known.with_login or not load.query.has_login)
+            and stored.checked_at < known.checked_at <= self._runtime.time()
+        )
+        if not is_known_newer:
+            load.record = stored
+
+    def _is_usable(self, record: Record, load: Load) -> bool:
+        if self._mode.always_fetch or (load.context.login and not record.with_login):
+            return False
+        return policy.is_in_date(record, load.settings, self._runtime.time())
+
+    async def _ask_site(self, load: Load) -> None:
+        load.has_asked_site = True
+        fetched = await self._fetch(load, load.record.copy if load.record else None)
+        if fetched.user_agent not in (None, load.user_agent) and not load.context.is_final:
+            await self._change_agent(load, fetched.user_agent or "")
+
+        known = load.record
         last_good = known.copy if known else None
-        outcome = self._as_policy_reads_it(fetched.outcome, last_good, job.settings)
+        outcome = self._interpret(load, fetched.outcome, last_good)
         if isinstance(outcome, Failed):
-            if self.mode.always_fetch:
-                known = None  # a stored copy that is still in date would hide the failure
-            return Loaded(user_agent, known, failure=outcome, is_from_site=True)
+            load.failure = outcome
+            if self._mode.always_fetch:
+                load.record = None  # a stored copy that is still in date would hide the failure
+            return
 
-        with_login = fetched.with_login or job.context.login is not None
-        record = self._record(user_agent, outcome, last_good, with_login)
-        baseline = await self._baseline(job, record, known)
-        await self.store.put(job.origin, record, job.store_seconds, self.kind)
-        return Loaded(user_agent, record, baseline, is_from_site=True)
+        with_login = fetched.with_login or load.context.login is not None
+        if isinstance(outcome, Denied):
+            now = self._runtime.time()
+            record = Record(load.user_agent, now, last_good, outcome.reason, with_login)
+        else:
+            record = Record(load.user_agent, outcome.fetched_at, outcome, None, with_login)
+        load.record, load.baseline = record, await self._baseline(load, record, known)
+        await self._store.put(load.name, record, load.keep_seconds, self._kind)
 
-    async def _known_as(self, origin: str, user_agent: str, known: Record | None) -> Record | None:
-        """What is known for the User-Agent that a middleware put in place of the expected one."""
-        if (stored := await self.stored(origin, user_agent, None)) is not None:
-            return stored
-        if known is not None and product_token(known.user_agent) == product_token(user_agent):
-            return known
+    async def _change_agent(self, load: Load, sent: str) -> None:
+        """A middleware has put another User-Agent in place of the expected one."""
+        self._agents.learn(load.context.user_agent, sent)
+        known, load.record, load.user_agent = load.record, None, sent
+        await self.read_record(load)
+        if load.record is None and known and product_token(known.user_agent) == product_token(sent):
+            load.record = known
+
+    # An outage is stored in seconds from now, since the workers' clocks need not agree.
+
+    async def _read_outage(self, key: str) -> Outage | None:
+        stored = await self._store.get_json(key) if self._shares_outages else None
+        match stored:
+            case [1, str(reason), bool(hopeless), float(back_off), float(wait), float(lasted)], age:
+                failed_at = self._runtime.time() - age
+                failure = Failed(reason, hopeless=hopeless)
+                return Outage(failed_at - lasted, back_off, failed_at + wait, failure)
         return None
 
-    def _as_policy_reads_it(
-        self, outcome: Outcome, last_good: RobotsFile | None, settings: HostSettings
-    ) -> Outcome:
-        if isinstance(outcome, Denied) and settings.failure_policy is FailurePolicy.CLOSED:
-            return Failed(outcome.reason)
-        if isinstance(outcome, RobotsFile) and last_good is not None:
-            return _unless_it_wipes_rules(outcome, last_good, settings)
-        return outcome
+    async def _share_outage(self, load: Load, key: str) -> None:
+        """Begin, extend or end the fleet's outage."""
+        if not self._shares_outages or load.is_cancelled:
+            return
+        failure, now = load.failure, self._runtime.time()
+        if failure is not None:
+            outage = load.shared_outage = policy.extend_outage(load.shared_outage, failure, now)
+            wait, lasted = outage.retry_at - now, now - outage.since
+            stored = [1, failure.reason, failure.hopeless, outage.back_off, wait, lasted]
+            await self._store.put_json(key, stored, wait + _KEEP_OUTAGE_SECONDS)
+        elif load.shared_outage is not None:
+            await self._store.delete(key)
 
-    def _record(
-        self,
-        user_agent: str,
-        outcome: RobotsFile | Denied,
-        last_good: RobotsFile | None,
-        with_login: bool,
-    ) -> Record:
-        if isinstance(outcome, Denied):
-            return Record(user_agent, self.runtime.time(), last_good, outcome.reason, with_login)
-        return Record(user_agent, outcome.fetched_at, outcome, None, with_login)
+    async def _baseline(self, load: Load, newest: Record, replaced: Record | None) -> Record | None:
+        """The record to compare *newest* with. Call it before *newest* is stored.
+
+        A change shows when a fetch replaces the stored record. If ``scrapy robots`` fetched first,
+        the next crawl would see no change. So the command keeps the older record beside the new.
+        """
+        store, origin, user_agent = self._store, load.name, newest.user_agent
+        if self._kind or not store.is_shared or newest.denial is not None:
+            return replaced
+        unreported = await store.get(origin, user_agent, _UNREPORTED)
+        if not self._mode.inquiry:
+            if unreported is not None:
+                await store.delete(key_of(origin, user_agent, _UNREPORTED))
+            return unreported or replaced
+
+        if unreported is None and replaced is not None and _body(replaced) != _body(newest):
+            await store.put(origin, replaced, load.keep_seconds, _UNREPORTED)
+        if not self._mode.always_fetch:
+            return replaced
+        seen = await store.get(origin, user_agent, self._seen_by_drift)
+        await store.put(origin, newest, load.keep_seconds, self._seen_by_drift)
+        return seen or unreported or replaced
 
 
-def _unless_it_wipes_rules(
-    answer: RobotsFile, last_good: RobotsFile, settings: HostSettings
-) -> RobotsFile | Failed:
-    """A bot wall or a login page holds no rules, and that must not open the site.
+def _outage_key(load: Load) -> str:
+    """What is a failure under the closed policy, or without a login, may be none otherwise."""
+    kind = "outage"
+    if load.settings.failure_policy is FailurePolicy.CLOSED:
+        kind += ":closed"
+    if load.context.login is not None:
+        kind += ":login"
+    return key_of(load.name, load.user_agent, kind)
 
-    A site may really have replaced its file with such a page. That is believed once the
-    last good copy is too old to stand in.
-    """
-    if answer.fetched_at - last_good.fetched_at >= settings.seconds + settings.max_stale:
-        return answer
-    failure = web_page_failure(answer)
-    if failure is not None and has_rules(last_good):
-        return failure
-    return answer
+
+def _body(record: Record) -> bytes | None:
+    return record.copy.body if record.copy else None

@@ -62,19 +62,6 @@ class _OurParser(RobotParser):
         return self._groups[token]
 
 
-class UnparsedBodies:
-    """The parser of the cache of usage files. That cache only holds their bodies."""
-
-    def __init__(self) -> None:
-        self._no_rules = Group(b"", "*")
-
-    def group(self, copy: RobotsFile, user_agent: str) -> Group:
-        return self._no_rules
-
-    async def announce(self, parsed: ParsedFile, request: Request) -> None:
-        pass
-
-
 class Parser:
     def __init__(self, crawler: Crawler, stance: UsagePolicy) -> None:
         self._crawler = crawler

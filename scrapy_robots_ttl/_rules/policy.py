@@ -21,10 +21,9 @@ class RulesState(Enum):
     UNAVAILABLE = auto()  # there are no rules to go by, and the hold is over
     NOT_CONSULTED = auto()  # the request is exempt
     HOLD = auto()  # wait for the next try
-    FETCH = auto()  # wait for a new answer
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Outage:
     """An unbroken run of failed fetches."""
 
@@ -41,6 +40,8 @@ class Outage:
 
 
 def lifetime(record: Record, settings: HostSettings) -> float:
+    if record.is_expired:
+        return 0.0
     if record.denial is not None:
         return 0.0 if settings.failure_policy is FailurePolicy.CLOSED else settings.seconds
     if record.copy is None or record.copy.max_age is None:
@@ -53,40 +54,15 @@ def is_in_date(record: Record, settings: HostSettings, now: float) -> bool:
     return 0 <= now - record.checked_at < lifetime(record, settings)
 
 
-def next_back_off(last: float | None) -> float:
-    return 1.0 if last is None else min(last * 2, _LONGEST_BACK_OFF)
-
-
 def extend_outage(earlier: Outage | None, failure: Failed, now: float) -> Outage:
     """Start an outage, or add a failure to one. *now* may be on any clock."""
-    back_off = next_back_off(earlier.back_off if earlier else None)
+    back_off = 1.0 if earlier is None else min(earlier.back_off * 2, _LONGEST_BACK_OFF)
     retry_at = now + max(back_off, failure.retry_after)
     return Outage(earlier.since if earlier else now, back_off, retry_at, failure)
 
 
-def after_failure(
-    earlier: Outage | None,
-    failure: Failed,
-    record: Record | None,
-    settings: HostSettings,
-    now: float,
-) -> Outage:
-    outage = replace(extend_outage(earlier, failure, now), has_record=record is not None)
-    return replace(outage, led_to=fallback(record, outage, settings, now))
-
-
 def hold_ends(outage: Outage, settings: HostSettings) -> float:
     return outage.since + (0 if outage.last.hopeless else settings.hold)
-
-
-def state(
-    record: Record | None, outage: Outage | None, settings: HostSettings, now: float
-) -> RulesState:
-    if record is not None and is_in_date(record, settings, now):
-        return RulesState.IN_DATE if record.denial is None else RulesState.DENIED
-    if outage is None or now >= outage.retry_at or (record is None and outage.has_record):
-        return RulesState.FETCH
-    return fallback(record, outage, settings, now)
 
 
 def fallback(
@@ -98,7 +74,8 @@ def fallback(
         policy is not FailurePolicy.CLOSED
         and record is not None
         and record.copy is not None
-        and now - record.copy.fetched_at < lifetime(record, settings) + settings.max_stale
+        and now - record.copy.fetched_at
+        < lifetime(replace(record, is_expired=False), settings) + settings.max_stale
     ):
         return RulesState.STALE
     if policy is FailurePolicy.OPEN:

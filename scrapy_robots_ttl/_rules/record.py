@@ -49,6 +49,8 @@ class Record:
     denial: str | None = None
     #: Whether the site was asked with a login. The login itself is never recorded.
     with_login: bool = False
+    #: Whether it must be confirmed, however young it is. This is not stored.
+    is_expired: bool = False
 
 
 def key_of(origin: str, user_agent: str, kind: str = "") -> str:

@@ -1,4 +1,4 @@
-"""What a crawl is told of its sites' robots.txt files, and of its store."""
+"""What a crawl is told of its sites' robots.txt files."""
 
 import logging
 
@@ -11,6 +11,7 @@ from .._robotstxt.labels import VENDOR_TOKENS, Purpose, UsagePolicy
 from .._settings.config import Config
 from .._settings.words import HostSettings
 from .._text import shown
+from .context import Query
 from .policy import Outage, RulesState
 from .record import RobotsFile
 
@@ -27,12 +28,6 @@ class RulesReport:
     def __init__(self, channels: Channels, config: Config) -> None:
         self._channels = channels
         self._config = config
-
-    def count(self, name: str) -> None:
-        self._channels.count(name)
-
-    def count_stock(self, name: str) -> None:
-        self._channels.count_stock(name)
 
     # What a file says
 
@@ -84,23 +79,25 @@ class RulesReport:
         )
 
     def outage(
-        self, origin: str, outage: Outage, before: Outage | None, settings: HostSettings
+        self, query: Query, outage: Outage, before: Outage | None, settings: HostSettings
     ) -> None:
         """*before* is the same outage, as it stood after the failure before this one."""
         state, reason = outage.led_to, shown(outage.last.reason)
-        then = during_outage(outage, settings)
-        message = f"{shown(origin)}/robots.txt cannot be read: {reason.rstrip('.')}. {then}."
+        then = _DURING_OUTAGE[state].format(hold=settings.hold)
+        url = query.url or f"{query.origin}/robots.txt"
+        message = f"{shown(url)} cannot be read: {reason.rstrip('.')}. {then}."
         was_stale = before is not None and before.led_to is RulesState.STALE
         copy_ran_out = was_stale and state is not RulesState.STALE
         if before is not None and not copy_ran_out:
             self._channels.log(logging.DEBUG, message)
             return
-        self._channels.log_limited(logging.WARNING, "outages of robots.txt", message)
-        if state is not RulesState.STALE:
-            self._channels.send(signals.rules_unavailable, origin=origin, reason=reason)
+        kind = "outages of usage files" if query.url else "outages of robots.txt"
+        self._channels.log_limited(logging.WARNING, kind, message)
+        if state is not RulesState.STALE and query.url is None:
+            self._channels.send(signals.rules_unavailable, origin=query.origin, reason=reason)
 
-    def outage_ended(self, origin: str) -> None:
-        message = f"{shown(origin)}/robots.txt answers again."
+    def outage_ended(self, origin: str, url: str | None = None) -> None:
+        message = f"{shown(url or origin + '/robots.txt')} answers again."
         self._channels.log_limited(logging.INFO, "ends of outages", message)
 
     def site_is_down(self, origin: str, reason: str) -> None:
@@ -113,32 +110,14 @@ class RulesReport:
         )
         self._channels.send(signals.rules_unavailable, origin=origin, reason=shown(reason))
 
-    def fault(self, origin: str, reason: str, error: Exception) -> None:
+    def fault(self, query: Query, reason: str, error: Exception) -> None:
         self._channels.log(
             logging.ERROR,
-            f"The rules of {shown(origin)} could not be loaded, through no fault of the site's: "
-            f"{reason}. Its requests are refused for now. Please report this, with the traceback.",
+            f"The rules of {shown(query.url or query.origin)} could not be loaded, through no "
+            f"fault of the site's: {reason}. Its requests are refused for now. Please report "
+            "this, with the traceback.",
             error,
         )
-
-    # The store
-
-    def store_failed(self, address: str, error: Exception, *, is_news: bool) -> None:
-        self._channels.count("store/errors")
-        if is_news:
-            self._channels.log(
-                logging.WARNING,
-                f"The store {address} failed: {shown(error).rstrip('.')}. Until it is back, this "
-                "crawl goes on from memory and keeps the pace on its own.",
-            )
-
-    def store_is_back(self, address: str) -> None:
-        self._channels.log(logging.INFO, f"The store {address} is back.")
-
-
-def during_outage(outage: Outage, settings: HostSettings) -> str:
-    """What becomes of requests, as a sentence without its full stop."""
-    return _DURING_OUTAGE[outage.led_to].format(hold=settings.hold)
 
 
 def _listed(rules: tuple[Rule, ...]) -> str:

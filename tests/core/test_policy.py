@@ -135,7 +135,7 @@ def test_a_validator_that_is_no_plain_text_is_not_sent_back():
 def test_back_off_doubles_from_a_second_to_five_minutes():
     outage, waits = None, []
     for _ in range(11):
-        outage = policy.after_failure(outage, Failed("x"), None, SETTINGS, NOW)
+        outage = policy.extend_outage(outage, Failed("x"), NOW)
         waits.append(outage.retry_at - NOW)
     assert waits == [1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300]
 

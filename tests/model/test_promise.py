@@ -321,9 +321,9 @@ class Promise(RuleBasedStateMachine):
 
     @rule(from_store_too=st.booleans())
     def eviction(self, from_store_too):
-        pool = self.crawl.rules._rules._cache._entries.ordinary
-        while pool.entries:
-            pool.evict_one()
+        memory = self.crawl.rules._rules._cache._memory
+        for key in list(memory.ordinary):
+            memory.evict(key)
         if from_store_too:
             self.crawl.finish._store.abandon()
             self.forgotten.update(itertools.product(ORIGINS, AGENTS))
