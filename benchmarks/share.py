@@ -2,7 +2,8 @@
 
 import tempfile
 import time
-from contextlib import ExitStack, closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 from tests.support.project import wait_for
 from tests.support.site import RULES, SILENCE, Reply, Site, paced, status
@@ -20,13 +21,19 @@ def fetch(urls, folder):
     crawl(AllAtOnce, {**OURS, "LOG_LEVEL": "CRITICAL"}, urls=urls)
 
 
+def close(sites):
+    with ThreadPoolExecutor(len(sites)) as pool:  # each takes up to half a second
+        list(pool.map(Site.close, sites))
+
+
 def fast_rate(company, seconds):
     """Pages a second of the fast hosts, from the first request that any server saw."""
     with ExitStack() as stack:
         sites = [
-            stack.enter_context(closing(Site(f"127.0.0.{n}", robots, poll_seconds=0.5)))
+            Site(f"127.0.0.{n}", robots, poll_seconds=0.5)
             for n, robots in enumerate([*company, *[RULES] * 5], 1)
         ]
+        stack.callback(close, sites)
         others, fast = sites[:-5], sites[-5:]
         for site in sites:
             site.page = Reply(delay=RESPONSE_SECONDS)
