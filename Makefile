@@ -1,14 +1,16 @@
 PYTHON ?= python3
 
-.PHONY: demo test bench
+.PHONY: demo lint test bench
 
 demo: .venv-demo/.installed
 	.venv-demo/bin/python sample_project/demo.py
 
-test: .venv/.installed
+lint: .venv/.installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	.venv/bin/mypy
+	.venv/bin/mypy --python-version 3.10
+
+test: lint
 	.venv/bin/pytest -n 8
 
 # `make bench ONLY="loopback parse" ROUNDS=9` runs some of them, for longer.
