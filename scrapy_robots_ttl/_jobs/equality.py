@@ -5,14 +5,26 @@ from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 from scrapy import Request, Spider
+from scrapy.downloadermiddlewares.httpproxy import HttpProxyMiddleware
 from scrapy.http import Headers
+from w3lib.http import basic_auth_header
 
 #: The stat that counts requests which were dropped because an equal one was kept.
 DUPLICATES_STAT = "robots_ttl/kept_duplicates"
-#: Scrapy puts these in meta while it handles a request.
+#: The fields of ``Request.to_dict()`` that count, with those that a subclass declares.
+_FIELDS = frozenset(
+    {"_class", "url", "method", "headers", "body", "encoding", "cookies", "meta", "flags"}
+    | {"callback", "errback", "cb_kwargs"}
+)
+#: Scrapy puts these in meta once a request has left the scheduler.
 _TRACES_IN_META = frozenset({"depth", "download_latency", "download_slot", "retry_times"})
-#: We set ``dont_cache`` on a page whose failure the HTTP cache may have stored.
-_IGNORED_META = _TRACES_IN_META | {"download_timeout", "dont_cache"}
+#: Any other key of meta may be the spider's own, and counts.
+_IGNORED_META = frozenset(
+    _TRACES_IN_META
+    | {"download_timeout", "skip_dupefilter_once", "delay", "delayed", "_delay_deadline"}
+    | {"_auth_proxy", "_scheme_proxy"}
+    | {"dont_cache", "_dont_cache", "cache_timestamp", "cached_response"}  # we set the first
+)
 _OUR_META = ("robots_ttl", "_robots_ttl")
 
 
@@ -28,13 +40,20 @@ class RequestKeys:
         self._default_headers = Headers(settings.getdict("DEFAULT_REQUEST_HEADERS"))
         user_agent = getattr(spider, "user_agent", settings["USER_AGENT"])
         self._default_headers.setdefault("User-Agent", user_agent)
+        login = (
+            getattr(spider, "http_user", "") or settings["HTTPAUTH_USER"],
+            getattr(spider, "http_pass", "") or settings["HTTPAUTH_PASS"],
+        )
+        self._default_headers.setdefault("Authorization", _authorization(*login))
+        self._proxies = HttpProxyMiddleware(settings["HTTPPROXY_AUTH_ENCODING"])
         self._has_cookie_jar = settings.getbool("COOKIES_ENABLED")
 
     def key_of(self, request: Request) -> str | None:
         """The same in every run. None if the request holds something that cannot be compared."""
         try:
-            fields = request.to_dict(spider=self._spider)
-            del fields["priority"], fields["dont_filter"]
+            request = self._with_own_proxy(request)
+            named = _FIELDS | set(request.attributes).difference(Request.attributes)
+            fields = {k: v for k, v in request.to_dict(spider=self._spider).items() if k in named}
             fields["meta"] = _own_meta(request)
             fields["headers"] = self._own_headers(request)
             text = _canonical(fields)
@@ -42,16 +61,35 @@ class RequestKeys:
             return None
         return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
+    def _with_own_proxy(self, request: Request) -> Request:
+        """Scrapy adds the environment's proxy, and moves a proxy's login into a header."""
+        if not request.meta.get("proxy"):
+            return request
+        request = request.copy()
+        if request.meta.get("_scheme_proxy"):
+            del request.meta["proxy"]
+            request.headers.pop("Proxy-Authorization", None)
+        else:
+            self._proxies.process_request(request)
+        return request
+
     def _own_headers(self, request: Request) -> dict[bytes, list[bytes]]:
         """A retry carries the headers that Scrapy gave the first attempt."""
-        ignored = {b"Accept-Encoding"}
-        if self._has_cookie_jar and not request.meta.get("dont_merge_cookies"):
+        meta, ignored = request.meta, {b"Accept-Encoding"}
+        if self._has_cookie_jar and not meta.get("dont_merge_cookies"):
             ignored.add(b"Cookie")  # the cookie middleware replaces it
+        login = _authorization(meta.get("http_user"), meta.get("http_pass"))
+        if request.headers.get("Authorization") == login:
+            ignored.add(b"Authorization")
         return {
-            name: values
+            name.title(): values
             for name, values in request.headers.items()
-            if name not in ignored and values != self._default_headers.getlist(name)
+            if name.title() not in ignored and values != self._default_headers.getlist(name)
         }
+
+
+def _authorization(user: str | None, password: str | None) -> bytes:
+    return basic_auth_header(user or "", password or "")
 
 
 def is_new_start_request(request: Request) -> bool:

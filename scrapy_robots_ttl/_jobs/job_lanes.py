@@ -7,6 +7,7 @@ While the database exists, it is the job, and any queue files are left over from
 
 A popped request stays in the database until whatever follows from it is there too. Each commit
 also notes the length of ``requests.seen``, and so is a state that a later run can start from.
+Nothing is committed as done before its items are safe in the feeds.
 """
 
 import logging
@@ -17,7 +18,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from scrapy import Request
+from scrapy import Request, signals
 from scrapy.crawler import Crawler
 
 from .._pace.lanes import Lanes, origin_in
@@ -27,8 +28,9 @@ from .._text import shown
 from . import jobdir
 from .database import FILE_NAME, JobDatabase, Row
 from .equality import DUPLICATES_STAT, RequestKeys, is_new_start_request
+from .feeds import JobFeeds, undo_unfinished_feeds
 from .queue_files import QueueFiles
-from .results import JOB_FAILED, Feeds, call_when_finished
+from .results import JOB_FAILED, FeedError, call_when_finished, engine_slot
 from .scrapy_lanes import ScrapyLanes
 from .serializer import Serializers, serializers_of
 
@@ -42,12 +44,16 @@ def open_lanes(
 ) -> Lanes:
     """The arguments are those that Scrapy gives a priority queue for its job directory."""
     directory = Path(key)
-    directory.mkdir(parents=True, exist_ok=True)
-    jobdir.write_json(directory / jobdir.FORMAT_FILE, jobdir.FORMAT)
-    jobdir.protect_spider_state(crawler, directory)
     serializers = serializers_of(crawler, directory, queue_class, kwargs.get("start_queue_cls"))
-    if serializers is not None:
-        return JobLanes(link, crawler, directory, saved, serializers)
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        jobdir.write_json(directory / jobdir.FORMAT_FILE, jobdir.FORMAT)
+        undo_unfinished_feeds(directory)
+        jobdir.protect_spider_state(crawler, directory)
+        if serializers is not None:
+            return JobLanes(link, crawler, directory, saved, serializers)
+    except (OSError, sqlite3.OperationalError) as error:
+        raise jobdir.unwritable(directory.parent, error) from None
     jobdir.refuse_if_killed(directory)
     link.log(
         logging.WARNING,
@@ -58,7 +64,7 @@ def open_lanes(
     return ScrapyLanes(crawler, queue_class, key, saved, **kwargs)
 
 
-class _DatabaseFailed(ValueError):
+class _JobFailed(ValueError):
     """A ValueError, so that Scrapy keeps the request in memory while the crawl closes."""
 
 
@@ -79,11 +85,14 @@ class JobLanes:
         self._serializers = serializers
         self._keys = RequestKeys(crawler.spider)
         self._seen_file = jobdir.SeenFile(crawler)
-        self._feeds = Feeds(crawler)
+        self._feeds = JobFeeds(crawler, directory)
         #: The row of each request that Scrapy is working on.
         self._taken: WeakKeyDictionary[Request, int] = WeakKeyDictionary()
+        #: Finished rows that must outlast each commit until the feeds are closed.
+        self._awaiting_feeds: list[int] = []
         self._cancel_commit: Cancel | None = None
         self._has_failed = False
+        self._seen_size = 0
         call_when_finished(crawler, self._finished)
 
         self._database = JobDatabase(self._directory)
@@ -150,7 +159,7 @@ class JobLanes:
                 "the killed run was of an earlier release or of Scrapy's own queue, the requests "
                 "that it had under way are lost.",
             )
-        elif not self._database.is_new:
+        elif not self._database.is_new and count:
             self._link.log(
                 logging.INFO,
                 f"The last run of {job} did not stop cleanly. Its {count} requests are resumed, "
@@ -171,19 +180,21 @@ class JobLanes:
         return rank
 
     def push(self, name: str, request: Request) -> None:
-        with self._changing():
+        with self._writing():
+            self._commit_soon()
             key = self._key_if_kept_before(name, request)
             if key and is_new_start_request(request) and self._database.claim_start_request(key):
                 self._crawler.stats.inc_value(DUPLICATES_STAT)
                 return
             self._add(name, request, key)
             if self._seen_file.is_elsewhere:  # it cannot be cut back, so we must not lag behind it
-                self._feeds.flush()
+                self._feeds.commit()
                 self._database.commit(seen_size=0)
 
     def set_aside(self, name: str, request: Request) -> None:
         key = self._keys.key_of(request)
-        with self._changing():
+        with self._writing():
+            self._commit_soon()
             self._add(name, request, key)
             if key is not None:
                 self._database.note_kept(key)
@@ -191,7 +202,8 @@ class JobLanes:
 
     def pop(self, name: str) -> Request | None:
         length, _ = self._lanes.pop(name)
-        with suppress(_DatabaseFailed), self._changing():
+        with suppress(_JobFailed), self._writing():
+            self._commit_soon()
             (row_id, row), *others = self._database.first_two(name)
             self._database.take(row_id)
             for _, following in others:
@@ -217,19 +229,43 @@ class JobLanes:
     def close(self) -> object:
         if self._cancel_commit is not None:
             self._cancel_commit()
-        self._commit()
+        self._commit()  # it notes the length of requests.seen, which Scrapy is about to close
+        if not self._feeds.need_closing:
+            self._crawler.signals.connect(self._correct_finish_reason, signals.spider_closed)
+            return self._leave()
+        # Scrapy closes the feeds after the scheduler.
+        self._crawler.signals.connect(self._feeds_closed, signals.feed_exporter_closed)
+        return jobdir.IN_DATABASE
+
+    def _feeds_closed(self) -> None:
+        if (active := self._leave()) != jobdir.IN_DATABASE:
+            self._mark(active)
+        self._correct_finish_reason()
+
+    def _correct_finish_reason(self) -> None:
+        """A failure during the close comes too late to be the reason for it."""
+        if self._has_failed:
+            self._crawler.stats.set_value("finish_reason", JOB_FAILED)
+
+    def _leave(self) -> object:
+        """Move the job to Scrapy's queue files. Returns what ``active.json`` must hold."""
+        with suppress(_JobFailed), self._writing():
+            self._feeds.close()
+            for row_id in self._awaiting_feeds:
+                self._database.delete(row_id)
+            self._database.put_back_taken()
+            self._database.commit(self._seen_size)
         if self._has_failed:
             return jobdir.IN_DATABASE
         try:
-            self._database.put_back_taken()
             listed = self._files.write()
             self._mark(jobdir.COPYING)
         except (OSError, sqlite3.Error) as error:
             self._database.close()
             self._link.log(
                 logging.WARNING,
-                f"The queue files of {self._name} could not be written: "
-                f"{shown(error)}. Nothing is lost, but only HostPriorityQueue can resume the job.",
+                f"The queue files of {self._name} could not be written: {shown(error)}. "
+                "Nothing is lost, but only HostPriorityQueue can resume the job.",
             )
             self._files.remove()
             return jobdir.IN_DATABASE
@@ -258,40 +294,47 @@ class JobLanes:
 
     def _finished(self, request: Request) -> None:
         row_id = self._taken.pop(request, None)
-        if row_id is not None:
-            with suppress(_DatabaseFailed), self._changing():
+        if row_id is None:
+            return
+        with suppress(_JobFailed), self._writing():
+            if self._seen_file.is_elsewhere and self._feeds.need_closing:
+                self._awaiting_feeds.append(row_id)
+            else:
                 self._database.delete(row_id)
+            self._commit_soon()
 
-    @contextmanager
-    def _changing(self) -> Iterator[None]:
-        """A commit follows soon. It comes from a timer, and so never between the duplicates
-        filter's seeing a request and the request's push."""
-        try:
-            yield
-        except (OSError, sqlite3.Error) as error:
-            self._fail(error)
-            raise _DatabaseFailed(error) from error
+    def _commit_soon(self) -> None:
+        """From a timer, and so never between the filter's seeing a request and its push."""
         if self._cancel_commit is None:
             self._cancel_commit = self._link.runtime.later(_COMMIT_SECONDS, self._commit)
 
     def _commit(self) -> None:
         self._cancel_commit = None
-        try:
-            self._feeds.flush()  # a page that is committed as done never gives its items again
-            self._database.commit(self._seen_file.flush())
-        except (OSError, sqlite3.Error) as error:
-            self._fail(error)
+        with suppress(_JobFailed), self._writing():
+            self._feeds.commit()
+            self._seen_size = self._seen_file.flush()
+            if not self._feeds.need_closing:
+                self._database.commit(self._seen_size)
 
-    def _fail(self, error: Exception) -> None:
-        """SQLite may have undone part of the transaction, so nothing more may be committed."""
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """After an error nothing more is committed: SQLite may have undone part of the
+        transaction, or a finished page may have lost its items."""
         if self._has_failed:
-            return
-        self._has_failed = True
-        self._database.close()
-        self._link.log(
-            logging.ERROR,
-            f"{self._name} cannot be written: {shown(error)}. The crawl stops. "
-            "The job is whole as of a moment ago: free some space or mend the disk, and resume it.",
-        )
-        closing = self._crawler.engine.close_spider_async(reason=JOB_FAILED)
-        self._link.runtime.spawn(closing, until_close=False)
+            raise _JobFailed
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            self._has_failed = True
+            self._database.close()
+            what = f"A feed of {self._name}" if isinstance(error, FeedError) else self._name
+            since = "its last clean stop" if self._feeds.need_closing else "a moment ago"
+            self._link.log(
+                logging.ERROR,
+                f"{what} cannot be written: {shown(error)}. The crawl stops. The job is whole as "
+                f"of {since}: free some space or mend the cause, and resume it.",
+            )
+            if engine_slot(self._crawler).closing is None:
+                closing = self._crawler.engine.close_spider_async(reason=JOB_FAILED)
+                self._link.runtime.spawn(closing, until_close=False)
+            raise _JobFailed(error) from error

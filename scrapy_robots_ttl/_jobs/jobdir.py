@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sqlite3
+import tempfile
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -17,6 +18,7 @@ from scrapy.utils.misc import build_from_crawler
 from .._runtime import logger
 from .._settings.components import QUEUE, is_turned_off, names
 from .._settings.values import ConfigError
+from .._text import shown
 from . import database
 from .results import engine_slot
 
@@ -27,6 +29,8 @@ ACTIVE_FILE = "active.json"
 #: queue files and the database, and in between. Scrapy's own priority queues fail on a number,
 #: where they would take a missing file for a job with nothing left to do.
 COPYING, IN_DATABASE = 1, 2
+#: About the size of an empty database with its log.
+_BLOCK = 80_000
 
 
 def is_resumed(settings: BaseSettings) -> bool:
@@ -42,6 +46,11 @@ def refuse_unresumable(settings: BaseSettings) -> None:
     if not jobdir:
         return
     directory = Path(jobdir, "requests.queue")
+    is_ours = not is_turned_off(settings) and names(settings["SCHEDULER_PRIORITY_QUEUE"], QUEUE)
+    try:
+        _try_writing(directory, with_database=is_ours)
+    except OSError as error:
+        raise unwritable(jobdir, error) from None
     path = directory / database.FILE_NAME
     try:
         is_newer = path.exists() and database.format_of(path) > database.FORMAT
@@ -50,7 +59,6 @@ def refuse_unresumable(settings: BaseSettings) -> None:
             f"JOBDIR {jobdir} cannot be opened: {error}. If another crawl is using it, stop that "
             "crawl or give this one a JOBDIR of its own."
         ) from None
-    is_ours = not is_turned_off(settings) and names(settings["SCHEDULER_PRIORITY_QUEUE"], QUEUE)
     if is_newer or (is_ours and read_json(directory / FORMAT_FILE) not in (None, FORMAT)):
         raise ConfigError(
             f"JOBDIR {jobdir} has a newer format, and is left untouched. Upgrade scrapy-robots-ttl."
@@ -69,6 +77,25 @@ def refuse_unresumable(settings: BaseSettings) -> None:
         (directory / ACTIVE_FILE).unlink(missing_ok=True)
 
 
+def _try_writing(directory: Path, *, with_database: bool) -> None:
+    """The queue files are about to be copied to the database's log, and from there into it."""
+    copied = 0
+    if with_database:
+        files = [path for path in directory.glob("*/**/*") if path.is_file()]
+        copied = sum(path.stat().st_size for path in files)
+    directory.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=directory if directory.exists() else directory.parent) as probe:
+        for _ in range(1 + 2 * copied // _BLOCK):
+            probe.write(bytes(_BLOCK))
+
+
+def unwritable(jobdir: object, error: Exception) -> ConfigError:
+    return ConfigError(
+        f"JOBDIR {jobdir} cannot be written: {shown(error)}. Nothing in it is lost. Free some "
+        "space or make it writable, and run the crawl again."
+    )
+
+
 def refuse_if_killed(queue_directory: Path) -> None:
     """For a crawl that will not read our database."""
     if (queue_directory / database.FILE_NAME).exists():
@@ -82,18 +109,28 @@ def refuse_if_killed(queue_directory: Path) -> None:
 def protect_spider_state(crawler: Crawler, queue_directory: Path) -> None:
     """Scrapy overwrites ``spider.state`` in place at each stop, so a kill can cut it short.
     Keep a copy of the last whole one, and fall back on that."""
-    state_file = queue_directory.parent / "spider.state"
-    copy = queue_directory / "spider.state.copy"
+    state_file, copy = _state_files(queue_directory)
     if not state_file.exists():
         copy.unlink(missing_ok=True)
     elif load_spider_state(crawler):
         Path(shutil.copyfile(state_file, f"{copy}.new")).replace(copy)
-    elif copy.exists():
-        logger.warning("%s is cut short. The state from before that run is used.", state_file)
+    else:
+        instead = "The state from before that run" if copy.exists() else "An empty state"
+        logger.warning("%s is cut short. %s is used.", state_file, instead)
+        restore_spider_state(queue_directory)
+
+
+def restore_spider_state(queue_directory: Path) -> None:
+    """Put it back as it was when the last run began."""
+    state_file, copy = _state_files(queue_directory)
+    if copy.exists():
         shutil.copyfile(copy, state_file)
     else:
-        logger.warning("%s is cut short, so the spider starts with an empty state.", state_file)
-        state_file.unlink()
+        state_file.unlink(missing_ok=True)
+
+
+def _state_files(queue_directory: Path) -> tuple[Path, Path]:
+    return queue_directory.parent / "spider.state", queue_directory / "spider.state.copy"
 
 
 def load_spider_state(crawler: Crawler) -> bool:
@@ -106,7 +143,8 @@ def load_spider_state(crawler: Crawler) -> bool:
     if extension is None or crawler.spider is None:
         return True
     try:
-        extension.spider_opened(crawler.spider)
+        # Scrapy 2.20 deprecates the public method, and has no other.
+        getattr(extension, "_load_state", extension.spider_opened)(crawler.spider)
     except (EOFError, UnpicklingError):
         return False
     return True

@@ -11,6 +11,7 @@ from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from scrapy.extensions.feedexport import FeedExporter
+from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.defer import ensure_awaitable
 from twisted.python.failure import Failure
 
@@ -29,14 +30,20 @@ def call_when_finished(crawler: Crawler, finished: Callable[[Request], None]) ->
 
     It is not called for a download that fails while the crawl closes: a second Ctrl-C cancels
     downloads, with an error that depends on the handler, the reactor and Scrapy's version.
+    Nor is it for the pages under way when a media download is cancelled, as it may be theirs.
     """
     slot, downloader = engine_slot(crawler), crawler.engine.downloader
     fetch, remove_request = downloader.fetch, slot.remove_request
     interrupted: WeakSet[Request] = WeakSet()
 
     def note_failure(failure: Failure, request: Request) -> Failure:
-        if slot.closing is not None and not isinstance(failure.value, IgnoreRequest):
-            interrupted.add(request)
+        if slot.closing is None or isinstance(failure.value, IgnoreRequest):
+            return failure
+        interrupted.add(request)
+        # Our own fetches, which any close may cancel, have that key.
+        is_media = request.callback is NO_CALLBACK and "dont_obey_robotstxt" not in request.meta
+        if is_media and type(failure.value).__name__.endswith("CancelledError"):
+            interrupted.update(slot.inprogress)
         return failure
 
     def watched_fetch(request: Request, *spider: Any) -> Any:
@@ -53,12 +60,16 @@ def call_when_finished(crawler: Crawler, finished: Callable[[Request], None]) ->
     slot.remove_request = remove_finished_request
 
 
+class FeedError(OSError):
+    """An item did not reach its feed."""
+
+
 class Feeds:
     """The crawl's feeds. Scrapy flushes one only to close it, and only logs a failed write."""
 
     def __init__(self, crawler: Crawler) -> None:
         self._exporter: Any = crawler.get_extension(FeedExporter)
-        self._error: OSError | None = None
+        self._error: FeedError | None = None
         if self._exporter is not None:
             crawler.signals.disconnect(self._exporter.item_scraped, signals.item_scraped)
             crawler.signals.connect(self._export, signals.item_scraped)
@@ -67,12 +78,19 @@ class Feeds:
         try:
             await ensure_awaitable(self._exporter.item_scraped(item, spider))
         except OSError as error:
-            self._error = error
+            self._error = FeedError(error)
 
     def flush(self) -> None:
-        """Raises OSError if any item so far could not be written, now or earlier."""
+        """Raises FeedError if any item so far could not be written, now or earlier."""
         if self._error is not None:
             raise self._error
-        for slot in getattr(self._exporter, "slots", ()):
-            if slot.file is not None and not slot.file.closed:
-                slot.file.flush()
+        try:
+            for slot in self._slots():
+                if slot.file is not None and not slot.file.closed:
+                    slot.file.flush()
+        except OSError as error:
+            raise FeedError(error) from error
+
+    def _slots(self) -> list[Any]:
+        """Scrapy's object for each feed, or for its current batch."""
+        return getattr(self._exporter, "slots", [])

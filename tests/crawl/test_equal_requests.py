@@ -2,10 +2,13 @@
 
 import dataclasses
 import datetime
+from itertools import count
 
 import pytest
 import scrapy
 from scrapy.crawler import Crawler
+from scrapy.http import JsonRequest
+from scrapy.settings import default_settings
 
 from scrapy_robots_ttl._jobs.equality import RequestKeys
 from tests.support.crawling import Recorder, crawl, until
@@ -74,6 +77,31 @@ async def test_a_page_kept_after_its_retries_equals_its_start_request(site, last
     assert len(second.responses) == 1
 
 
+@pytest.mark.logs_errors
+@pytest.mark.parametrize("added", ["a proxy", "a proxy's login", "a login"])
+async def test_a_kept_retry_equals_its_start_request_whatever_scrapy_added(
+    site, tmp_path, monkeypatch, added
+):
+    proxy, request = site.url.replace("//", "//me:secret@"), scrapy.Request(site.url + "/page")
+    job = {**KEEPING, "JOBDIR": str(tmp_path), "attributes": {}}
+    if added == "a proxy":
+        monkeypatch.setenv("http_proxy", proxy)
+    elif added == "a proxy's login":
+        request.meta["proxy"] = proxy
+    elif "HTTPAUTH_USER" in vars(default_settings):
+        job |= {"HTTPAUTH_USER": "me", "HTTPAUTH_PASS": "secret", "HTTPAUTH_DOMAIN": None}
+    else:
+        job["attributes"] = {"http_user": "me", "http_pass": "secret", "http_auth_domain": None}
+    request.dont_filter = True
+    site.robots, site.page = in_turn(RULES, status(503)), status(503)
+    first = await crawl([request], spider=UntilKept, **job)
+    assert first.stats["finish_reason"] == "robots_kept"
+    site.robots, site.page = RULES, "fine"
+    second = await crawl([request], **job)
+    assert len(second.responses) == 1
+    assert any("Authorization" in name for name in site.page_hits[-1].headers)
+
+
 class Varied(Recorder):
     async def start(self):
         plain = scrapy.Request(self.work[0], dont_filter=True)
@@ -118,6 +146,10 @@ def meta(value):
         (meta(datetime.date(2020, 1, 1)), meta(datetime.date(2020, 1, 1)), True),
         (meta(datetime.date(2020, 1, 1)), meta(datetime.date(2020, 1, 2)), False),
         (meta(Book("a", "one")), meta(Book("a", "other")), False),
+        ({}, {"meta": {"skip_dupefilter_once": True, "delayed": [1]}}, True),
+        ({"meta": {"proxy": "http://a:1@p"}}, {"meta": {"proxy": "http://b:1@p"}}, False),
+        ({}, {"meta": {"proxy": "http://p"}}, False),
+        ({}, {"headers": {"Authorization": "Bearer mine"}}, False),
         (meta(1), meta("1"), False),
         (meta(int), meta(str), False),
         (meta(["a,b"]), meta(["a", "b"]), False),
@@ -131,3 +163,15 @@ def test_which_requests_are_equal(one, other, are_equal):
     first, second = (keys.key_of(scrapy.Request("http://a.example", **x)) for x in (one, other))
     assert None not in (first, second)
     assert (first == second) is are_equal
+
+
+def test_fields_that_scrapy_gains_do_not_count_but_those_of_a_subclass_do(monkeypatch):
+    keys = RequestKeys(Recorder.from_crawler(Crawler(Recorder)))
+    before, to_dict, ids = keys.key_of(JsonRequest("data:,")), scrapy.Request.to_dict, count()
+
+    def with_ids(request, **arguments):  # as in Scrapy 2.20
+        return to_dict(request, **arguments) | {"id": next(ids), "parent_id": next(ids)}
+
+    monkeypatch.setattr(scrapy.Request, "to_dict", with_ids)
+    assert keys.key_of(JsonRequest("data:,")) == before
+    assert keys.key_of(JsonRequest("data:,", dumps_kwargs={"indent": 1})) not in (before, None)

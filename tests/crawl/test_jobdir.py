@@ -10,10 +10,12 @@ from contextlib import closing
 import pytest
 import scrapy
 from queuelib.queue import FifoDiskQueue
+from scrapy.extensions.spiderstate import SpiderState
 from scrapy.squeues import PickleLifoDiskQueue
 from scrapy.utils.defer import deferred_from_coro
 from scrapy.utils.request import request_from_dict
 
+from tests.crawl.test_job_feeds import FILE_SIZE_LIMIT
 from tests.support.crawling import ADDON, Recorder, at, crawl, logged, sleep, until
 from tests.support.site import paced
 
@@ -230,6 +232,26 @@ async def test_a_killed_job_fails_aloud_where_its_database_is_not_read(
     assert run.state == {"n": 1}
 
 
+@pytest.mark.parametrize("trouble", ["full", "too full for the job", "a file in its place"])
+def test_a_job_directory_that_cannot_be_written_gets_one_line(site, project, trouble):
+    file = project.spider(site.urls("/", 20), meta={"pad": "x" * 20_000}, JOBDIR="job")
+    source = file.read_text()
+    project.run("crawl", "one", "-s", "CLOSESPIDER_ITEMCOUNT=1", "-s", "CONCURRENT_REQUESTS=1")
+    jobdir = "job"
+    if trouble == "a file in its place":
+        jobdir = "scrapy.cfg"
+    else:
+        file.write_text(source + FILE_SIZE_LIMIT.format(30_000 if trouble == "full" else 150_000))
+    failed = project.run("crawl", "one", "-s", f"JOBDIR={jobdir}")
+    assert f"JOBDIR {jobdir} cannot be written: " in failed.stderr
+    assert "Traceback" not in failed.stderr
+    assert failed.returncode == 1
+
+    file.write_text(source)
+    project.run("crawl", "one")
+    assert sorted(site.pages) == TWENTY
+
+
 @pytest.mark.logs_errors
 async def test_a_second_crawl_cannot_use_the_job_directory(site, job):
     async def work(spider):
@@ -349,6 +371,23 @@ async def test_a_spider_state_that_is_cut_short_falls_back(job, caplog, runs_bef
     assert (await crawl([], JOBDIR=str(job))).state == state
     (warning,) = logged(caplog, "WARNING")
     assert "spider.state is cut short" in warning
+
+
+async def test_the_state_is_read_without_the_method_that_scrapy_2_20_deprecates(job, monkeypatch):
+    async def count(spider):
+        spider.state["runs"] = spider.state.get("runs", 0) + 1
+
+    def from_crawler(crawler):
+        extension = SpiderState(str(job))
+        crawler.signals.connect(extension._load_state, scrapy.signals.spider_opened)
+        return extension
+
+    await crawl(count, JOBDIR=str(job))
+    if not hasattr(SpiderState, "_load_state"):
+        monkeypatch.setattr(SpiderState, "_load_state", SpiderState.spider_opened, raising=False)
+        monkeypatch.setattr(SpiderState, "from_crawler", from_crawler)
+    monkeypatch.setattr(SpiderState, "spider_opened", None)
+    assert (await crawl(count, JOBDIR=str(job))).state["runs"] == 2
 
 
 async def test_a_request_stays_on_disk_until_its_callback_has_ended(site, job, killed):

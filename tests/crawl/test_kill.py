@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from tests.support.project import finish, wait_for
-from tests.support.site import RULES, SILENCE, paced, redirect, status
+from tests.support.site import RULES, SILENCE, redirect, status
 
 SEEDS = range(int(os.environ.get("KILL_SEEDS", 1)))
 HOSTS, PAGES = 6, 120
@@ -127,19 +127,6 @@ def test_a_full_disk_stops_the_crawl_and_loses_nothing(site, project):
     assert "Traceback" not in first.stderr
     finish(tree.start(seed="yes"))
     tree.assert_whole()
-
-
-def test_a_kill_loses_no_item_of_a_feed(site, project):
-    site.robots = paced(0.02)
-    project.spider(site.urls("/", 40), JOBDIR="job")
-    first = project.start("crawl", "one", "-o", "items.jsonl")
-    wait_for(lambda: len(site.pages) >= 20)
-    first.kill()
-    finish(first)
-
-    project.run("crawl", "one", "-o", "items.jsonl", "-a", "seed=no")
-    lines = (project.path / "items.jsonl").read_text().splitlines()
-    assert {json.loads(line)["url"] for line in lines} == set(site.urls("/", 40))
 
 
 def test_kept_requests_survive_a_kill_of_the_run_that_keeps_them_again(sites, project):
