@@ -8,29 +8,39 @@ from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
-from cachetools import LRUCache
 from scrapy import Request, Spider, signals
 from scrapy.exceptions import DontCloseSpider
 
 from .._gate.errors import one_line_errors
-from .._jobs.equality import DUPLICATES_STAT, is_new_start_request
-from .._jobs.results import engine_slot
+from .._jobs.equality import DUPLICATES_STAT
+from .._jobs.results import JOB_FAILED, Feeds, call_when_finished, engine_slot
 from .._middleware import attach_for_queue
-from .._pace.lanes import lane_of
 from .._pace.waiting import Queued, WaitReason
 from .._text import shown
 from .holds import FREE, Holds
-from .index import Index, cluster_error
-from .outbox import Backlog, Write
-from .script import Member, QueueScript, RequestCodec, new_id, with_short_timeouts
+from .index import Index, cluster_error, refusal
+from .outbox import WARN_EVERY_SECONDS, Outbox
+from .script import Member, QueueScript, RequestCodec, is_forbidden, new_id, with_short_timeouts
 
 #: With nothing due, a worker asks this often whether another has pushed something.
 _POLL_SECONDS = 0.4
+#: A kill undoes at most this much of a worker's finished work, which another does again.
+_COMMIT_SECONDS = 0.1
 _HEARTBEAT_SECONDS = 1.0
 #: After Redis has been away, every worker looks dead until its next heartbeat.
 _GRACE_SECONDS = 5.0
-_MAX_START_KEYS = 10_000
+#: A request that has outlived this many dead workers gets one more try, as the only request of
+#: its worker. So a page that kills workers is given up, and takes no other with it.
+_LAST_TRY = 2
+#: A request that takes longer may be waiting for another, so its worker no longer waits for it.
+_ALONE_SECONDS = 30.0
 _PAGE_SIZE = 500
+
+
+class _Taken(NamedTuple):
+    id: bytes
+    popped_at: float
+    is_last_try: bool
 
 
 class _Popped(NamedTuple):
@@ -40,6 +50,7 @@ class _Popped(NamedTuple):
     #: -1 if no host will fall due by itself.
     due_in_ms: int = -1
     is_held: int = 0
+    deaths: int = 0
     host: bytes = b""
     origin: bytes = b""
     member: bytes = b""
@@ -51,44 +62,44 @@ class RedisHostQueue:
     A pop takes a request of a host that is due. Unless the host is known to have no pace,
     the worker then holds it, and on letting go says when it is due again.
 
-    Redis remembers each request that is taken until it goes on the wire or ends. If a worker
-    dies, the others put its requests back and let go of its hosts.
+    Redis remembers each request that is taken until its results are safe. If a worker dies, the
+    others put its requests back and let go of its hosts.
     """
 
     @one_line_errors()
     def __init__(self, server: Any, spider: Spider, key: str, serializer: Any = None) -> None:
-        link = attach_for_queue(spider.crawler, "RedisHostQueue")
+        crawler = self._crawler = spider.crawler
+        link = self._link = attach_for_queue(crawler, "RedisHostQueue")
         if not hasattr(server, "connection_pool"):
             raise cluster_error()
-        self._link = link
         self._policy = link.policy
         self._spider = spider
-        self._crawler = spider.crawler
         self._codec = RequestCodec(spider, serializer, server.get_encoder())
         own_client = with_short_timeouts(server, decode_responses=False)
         self._script = QueueScript(own_client, key, link.runtime.name, self._report_failure)
         self._index = Index(link, self._script, self._codec)
-        self._backlog = Backlog(link, self._script)
+        self._outbox = Outbox(link, crawler, self._script, self._codec)
         self._holds = Holds(link.policy, self._script, self._wake_in)
+        self._feeds = Feeds(crawler)
         self._closed = threading.Event()
         # A thread, so that a worker whose reactor is stalled is not taken for dead.
         self._heartbeat = threading.Thread(
             target=self._show_alive, name="robots-ttl-queue", daemon=True
         )
 
-        #: The id of each request that is popped and not yet sent.
-        self._taken: dict[Request, bytes] = {}
+        #: The requests that Redis has us down for, in the order of their pops.
+        self._taken: dict[Request, _Taken] = {}
+        #: Those of them that Scrapy has finished with.
+        self._finished: set[Request] = set()
         self._already_stored: WeakSet[Request] = WeakSet()
-        #: The keys of the requests that our spider's start() has yielded.
-        self._start_keys: LRUCache[bytes, bool] = LRUCache(_MAX_START_KEYS)
         #: The hosts with CONCURRENT_REQUESTS_PER_DOMAIN requests in our downloader.
         self._busy: set[str] = set()
-        self._per_host = self._crawler.settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN")
-        self._enqueued = 0
-        self._last_pop_was_empty = False
-        self._started_at = link.runtime.monotonic()
+        self._per_host = crawler.settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN")
+        #: The queue's length at the last reconcile, less the pushes that we had made by then.
+        self._length_less_pushes = 0
+        self._last_pop_was_empty = self._has_failed = False
         self._idle_since: float | None = None
-        self._wake_at = math.inf
+        self._wake_at = self._warn_at = math.inf
         self._reap_from = -math.inf
 
         self._index.open()
@@ -96,20 +107,22 @@ class RedisHostQueue:
             self.release(origin)
         link.join(self)
         link.keep_in(self)
-        # The duplicates filter runs before a queue's push, and fails when Redis does.
-        scheduler = engine_slot(self._crawler).scheduler
-        scheduler.enqueue_request = partial(self._enqueue, scheduler.enqueue_request)
-        self._crawler.signals.connect(self._open, signals.spider_opened)
-        self._crawler.signals.connect(self._spider_idle, signals.spider_idle)
-        self._crawler.signals.connect(self._close, signals.spider_closed)
+        call_when_finished(crawler, self._note_finished)
+        # scrapy-redis tells a queue nothing of the close, and spider_closed comes after its flush.
+        self._scheduler = engine_slot(crawler).scheduler
+        self._scheduler.close = partial(self._close, self._scheduler.close)
+        crawler.signals.connect(self._open, signals.spider_opened)
+        crawler.signals.connect(self._spider_idle, signals.spider_idle)
 
     # For scrapy-redis's scheduler
 
     def __len__(self) -> int:
-        stored = self._script.ask("length")
+        # The scheduler builds its duplicates filter after the queue, and then asks this.
+        self._outbox.guard(self._scheduler.df)
+        stored = self._script.ask("length", self._outbox.confirmed)
         if stored is None:
             stored = 1  # an outage must not look like the end
-        length = int(stored) + len(self._backlog)
+        length = int(stored) + len(self._outbox)
         if length:
             self._idle_since = None
         return length
@@ -117,15 +130,19 @@ class RedisHostQueue:
     def push(self, request: Request) -> None:
         if request in self._already_stored:
             self._already_stored.remove(request)
-            return
-        # With the same id, a push that is repeated stores nothing twice.
-        arguments = self._push_arguments(request)
-        push = partial(self._store, "push", arguments)
-        self._backlog.submit(Write(push, push, partial(self._store, "force_push", arguments)))
+        else:
+            self._outbox.push(request)
 
     def pop(self, timeout: float = 0) -> Request | None:
         """It never blocks. The engine is woken when there may be something to take."""
-        reply = self._script.ask("pop", int(self._policy.can_load_rules()), *self._busy)
+        last = next(reversed(self._taken.values()), None)
+        if last and self._link.runtime.monotonic() > last.popped_at + _ALONE_SECONDS:
+            last = None
+        if last and last.is_last_try:
+            self._wake_in(_POLL_SECONDS)
+            return None
+        can_load_rules, not_with_deaths = self._policy.can_load_rules(), _LAST_TRY if last else -1
+        reply = self._script.ask("pop", int(can_load_rules), not_with_deaths, *self._busy)
         popped = _Popped(*reply or ())
         self._last_pop_was_empty = not popped.member
         if popped.has_stock_requests:
@@ -134,15 +151,12 @@ class RedisHostQueue:
         if popped.member:
             self._idle_since = None
             return self._accept(popped)
-        if popped.due_in_ms < 0:
-            self._wake_in(_POLL_SECONDS)
-        else:
-            self._wake_in(popped.due_in_ms / 1000)
+        self._wake_in(_POLL_SECONDS if popped.due_in_ms < 0 else popped.due_in_ms / 1000)
         return None
 
     def clear(self) -> None:
         self._script.clear()
-        self._backlog.clear()
+        self._outbox.clear()
 
     # For the crawl
 
@@ -153,8 +167,7 @@ class RedisHostQueue:
         return True
 
     def done(self, request: Request) -> None:
-        if request in self._taken:
-            self._script.change("done", self._taken.pop(request))
+        pass
 
     def host_changed(self, name: str) -> None:
         host = self._policy.host(name)
@@ -200,45 +213,7 @@ class RedisHostQueue:
             by_host[name] = queued._replace(requests=total)
         return by_host
 
-    # Pushing
-
-    def _enqueue(self, enqueue: Callable[[Request], bool], request: Request) -> bool:
-        """scrapy-redis's duplicates filter fails while Redis is away or full, which would lose
-        the request."""
-
-        def repeat() -> None:
-            if not enqueue(request):  # the filter may know it only from the attempt that failed
-                self.push(request)
-
-        def force() -> None:
-            self._store("force_push", self._push_arguments(request))
-
-        self._enqueued += 1
-        if request in self._already_stored:
-            return enqueue(request)
-        return self._backlog.submit(Write(partial(enqueue, request), repeat, force)) is not False
-
-    def _push_arguments(self, request: Request) -> tuple[object, ...]:
-        origin, key, source = lane_of(request), b"", ""
-        is_start = is_new_start_request(request)
-        # The duplicates filter has stopped any other request that equals a kept one.
-        if request.dont_filter or is_start:
-            key = self._codec.key_of(request)
-        if is_start:
-            source = "first start"
-            if key in self._start_keys:
-                source = "start"
-            self._start_keys[key] = True
-        host, data = self._policy.name_for(origin), self._codec.dumps(request)
-        return origin, host, -request.priority, new_id(), key, data, source
-
-    def _store(self, step: str, arguments: tuple[object, ...]) -> None:
-        age_ms = (self._link.runtime.monotonic() - self._started_at) * 1000
-        is_duplicate = self._script.run(step, *arguments, age_ms)
-        if is_duplicate:
-            self._crawler.stats.inc_value(DUPLICATES_STAT)
-
-    # Popping
+    # From a request's pop until its results are safe
 
     def _accept(self, popped: _Popped) -> Request | None:
         member = Member.parse(popped.member)
@@ -248,17 +223,67 @@ class RedisHostQueue:
             self._script.change("regroup", member.id, stored_name, name)
             self._wake_in(0)
             return None
-        try:
-            request = self._codec.loads(member.data)
-        except Exception:  # such as a callback that the spider no longer has
+        request = self._load(member, origin, popped.deaths)
+        if request is None:
             self._script.change("done", member.id)
+            if popped.is_held:
+                self._script.change("let_go", name)
             self._wake_in(0)
-            raise
-        self._taken[request] = member.id
+            return None
+        is_last_try = popped.deaths == _LAST_TRY
+        self._taken[request] = _Taken(member.id, self._link.runtime.monotonic(), is_last_try)
         self._policy.note_popped(origin)
         if popped.is_held:
             self._holds.note_popped(name, origin)
         return request
+
+    def _load(self, member: Member, origin: str, deaths: int) -> Request | None:
+        """None if the request is given up."""
+        try:
+            request = self._codec.loads(member.data)
+        except Exception as error:  # such as a callback that the spider no longer has
+            self._link.log(
+                logging.ERROR,
+                f"A request of {shown(origin)} in Redis cannot be read, and is lost: "
+                f"{shown(repr(error))}. Has the spider changed since it was queued?",
+            )
+            return None
+        if deaths <= _LAST_TRY:
+            return request
+        self._link.log(
+            logging.ERROR,
+            f"{shown(request.url)} is given up, and lost: {deaths} workers have died while they "
+            "had it. See whether that page makes a worker crash or run out of memory.",
+        )
+        return None
+
+    def _note_finished(self, request: Request) -> None:
+        if request in self._taken:
+            self._finished.add(request)
+            if len(self._finished) == 1:
+                self._link.runtime.later(_COMMIT_SECONDS, self._commit)
+
+    def _commit(self) -> None:
+        """Store what the finished requests gave, and then let Redis forget them.
+
+        A full Redis must forget them even before it has their new requests, or it never drains.
+        """
+        self._outbox.flush()
+        if self._script.failure or self._has_failed or not self._finished:
+            return
+        try:
+            self._feeds.flush()
+        except OSError as error:
+            self._fail(
+                f"A feed cannot be written: {shown(error)}. The pages whose items it may lack go "
+                "back to the queue. Free some space or mend the disk."
+            )
+            return
+        self._script.change("done", *(self._taken.pop(request).id for request in self._finished))
+        self._finished.clear()
+        self._link.engine.wake()
+
+    # Waking the engine
 
     def _wake_in(self, seconds: float) -> None:
         seconds = min(seconds, _POLL_SECONDS)
@@ -271,29 +296,25 @@ class RedisHostQueue:
         if moment != self._wake_at:  # an earlier timer has replaced this one
             return
         self._wake_at = math.inf
-        self._backlog.flush()
+        self._outbox.flush()
         self._read_start_urls()
         self._link.engine.wake()
 
     def _read_start_urls(self) -> None:
         """RedisSpider reads its start URLs only when idle, which a slow host would prevent."""
         spider: Any = self._spider
-        if not hasattr(spider, "schedule_next_requests") or self._backlog:
+        if not hasattr(spider, "schedule_next_requests") or self._outbox:
             return
         if not len(self) or self._crawler.engine.needs_backout():
             return
-        before = self._enqueued
+        before = self._outbox.confirmed
         self._script.attempt(spider.schedule_next_requests)
-        if self._enqueued > before:  # its MAX_IDLE_TIME_BEFORE_CLOSE counts from the last read
+        if self._outbox.confirmed > before:  # MAX_IDLE_TIME_BEFORE_CLOSE counts from the last read
             spider.spider_idle_start_time = int(self._link.runtime.time())
 
     # From the spider's opening to its close
 
     def _open(self) -> None:
-        # scrapy-redis builds its duplicates filter after the queue, with a client of its own.
-        dupefilter = getattr(engine_slot(self._crawler).scheduler, "df", None)
-        if hasattr(getattr(dupefilter, "server", None), "connection_pool"):
-            dupefilter.server = with_short_timeouts(dupefilter.server)  # type: ignore[union-attr]
         self._heartbeat.start()
         self._each_second()
 
@@ -302,21 +323,55 @@ class RedisHostQueue:
             self._script.show_alive()
 
     def _each_second(self) -> None:
-        """Tell Redis what this worker has, and put back what dead workers had."""
         if self._closed.is_set():
             return
         script, now = self._script, self._link.runtime.monotonic()
         self._link.runtime.later(_HEARTBEAT_SECONDS, self._each_second)
-        if script.is_down and script.has_answered.is_set() and script.reconnect():
+        if script.failure and script.has_answered.is_set() and script.reconnect():
             self._reap_from = now + _GRACE_SECONDS
             self._link.log(logging.INFO, "The queue's Redis is back.")
             self._link.engine.wake()
-        may_reap, held = int(now >= self._reap_from), self._holds.names()
-        if script.ask("reconcile", may_reap, len(held), *held, *self._taken.values()):
-            script.attempt(self._index.rebuild)
-        self._backlog.flush()
+        elif script.failure and now >= self._warn_at:
+            self._report_failure()
+        self._commit()
+        self._reconcile()
+        if now >= self._reap_from:
+            self._reap()
         if self._last_pop_was_empty:  # perhaps only because Redis has evicted a key
-            self._script.attempt(self._index.check_some)
+            script.attempt(self._index.check_some)
+
+    def _reconcile(self) -> None:
+        """Tell Redis what this worker has, and see whether Redis still has what it should."""
+        pushes, held = self._outbox.confirmed, self._holds.names()
+        ids = [taken.id for taken in self._taken.values()]
+        reply = self._script.ask("reconcile", pushes, len(self._outbox), len(held), *held, *ids)
+        if reply is None:
+            return
+        has_lost_data, needs_rebuild, length = reply
+        if has_lost_data:
+            self._fail(
+                "The queue's Redis has lost data, as after a restart without its files or from an "
+                f"old snapshot. It should hold about {self._length_less_pushes + pushes} requests, "
+                f"and holds {length}; kept requests and the duplicates filter have suffered alike. "
+                "Give Redis `appendonly yes`, and crawl from the start requests again."
+            )
+        self._length_less_pushes = length - pushes
+        if needs_rebuild:
+            self._script.attempt(self._index.rebuild)
+
+    def _reap(self) -> None:
+        returned, lost = self._script.ask("reap") or (0, 0)
+        if returned:
+            message = (
+                f"A worker has died. The {returned} requests that it had go back to the queue."
+            )
+            self._link.log(logging.INFO, message)
+        if lost:
+            self._link.log(
+                logging.ERROR,
+                f"A worker has died while Redis was full. Requests lost: about {lost}, which "
+                "waited in its memory for room. Raise maxmemory.",
+            )
 
     def _spider_idle(self) -> None:
         """scrapy-redis's own queues wait for SCHEDULER_IDLE_BEFORE_CLOSE in a blocking pop."""
@@ -326,27 +381,42 @@ class RedisHostQueue:
         if now < self._idle_since + self._crawler.settings.getint("SCHEDULER_IDLE_BEFORE_CLOSE"):
             raise DontCloseSpider
 
-    def _report_failure(self, error: Exception) -> None:
-        self._link.log(
-            logging.WARNING,
-            f"The queue's Redis failed: {shown(error).rstrip('.')}. The crawl waits for it.",
-        )
+    def _report_failure(self) -> None:
+        error = self._script.failure
+        assert error is not None
+        self._warn_at = self._link.runtime.monotonic() + WARN_EVERY_SECONDS
+        if is_forbidden(error):
+            self._fail(refusal(error, self._script.stock_key))
+        else:
+            message = (
+                f"The queue's Redis failed: {shown(error).rstrip('.')}. The crawl waits for it."
+            )
+            self._link.log(logging.WARNING, message)
 
-    def _close(self) -> None:
+    def _fail(self, message: str) -> None:
+        if not self._has_failed:
+            self._has_failed = True
+            self._link.log(logging.ERROR, f"{message} This worker stops.")
+            closing = self._crawler.engine.close_spider_async(reason=JOB_FAILED)
+            self._link.runtime.spawn(closing, until_close=False)
+
+    def _close(self, close_scheduler: Callable[[str], object], reason: str) -> object:
         self._closed.set()
         if self._heartbeat.is_alive():
             self._heartbeat.join()
-        if self._script.is_down:
+        if self._script.failure:
             self._script.reconnect()
-        self._backlog.flush_even_if_full()
-        self._script.ask("reconcile", 0, 0)  # we have nothing, so whatever we had goes back
-        lost = len(self._backlog) + sum(step == "set_aside" for step, *_ in self._script.unsent)
-        if lost:
+        self._outbox.flush_even_if_full()
+        self._commit()
+        self._script.ask("leave")
+        unstored = len(self._outbox) + sum(step == "set_aside" for step, *_ in self._script.unsent)
+        if unstored:
             self._link.log(
                 logging.ERROR,
-                f"Redis is still away, so {lost} requests could not be queued. Any of them that "
-                "came from Redis are still there; the others are lost.",
+                f"Redis is still away, so {unstored} requests could not be queued. The pages that "
+                "led to them will be fetched again; any that came from no page are lost.",
             )
+        return close_scheduler(reason)
 
 
 def _queued(count: bytes, why: str, due_in_ms: int) -> Queued:

@@ -5,7 +5,6 @@ import logging
 from collections import defaultdict
 from contextlib import suppress
 from itertools import chain
-from typing import NamedTuple
 
 from .._pace.lanes import NO_ORIGIN, lane_of
 from .._pace.link import QueueLink
@@ -13,19 +12,9 @@ from .._settings.values import ConfigError
 from .._text import shown
 from .script import ID_LENGTH, Member, QueueScript, RequestCodec, new_id, redis_errors
 
-FORMAT = 2
+FORMAT = 3
 _BATCH = 200
 _LOSSES_SHOWN = 5
-
-
-class _Move(NamedTuple):
-    """The script's arguments for one request that it takes from another key."""
-
-    old_member: bytes
-    origin: str
-    host: str
-    score: float
-    member: bytes
 
 
 class Index:
@@ -42,18 +31,18 @@ class Index:
         """Raises ConfigError if the queue is not one that we can use."""
         try:
             version = self._server.get(self._script.prefix + "format")
+            if version not in (None, b"1", b"2", b"%d" % FORMAT):
+                raise ConfigError(
+                    f"In Redis, the queue {shown(self._script.stock_key)} has a newer format, and "
+                    "is left untouched. Upgrade scrapy-robots-ttl."
+                )
+            self._warn_of_eviction()
+            if self._script.run("join") or version != b"%d" % FORMAT:
+                self.rebuild()
         except (redis_errors().AskError, redis_errors().ClusterDownError):
             raise cluster_error() from None
-        if version not in (None, b"1", b"%d" % FORMAT):
-            raise ConfigError(
-                f"In Redis, the queue {shown(self._script.stock_key)} has a newer format, and is "
-                "left untouched. Upgrade scrapy-robots-ttl."
-            )
-        self._warn_of_eviction()
-        if version is None and next(self._script.scan(), None) is None:
-            return
-        if version != b"%d" % FORMAT or self._script.run("needs_rebuild"):
-            self.rebuild()
+        except redis_errors().ResponseError as error:
+            raise ConfigError(refusal(error, self._script.stock_key)) from None
 
     def _warn_of_eviction(self) -> None:
         memory = {}
@@ -81,18 +70,21 @@ class Index:
             found = self._server.lrange(key, -_BATCH, -1)[::-1]
         else:
             found = self._server.zrange(key, 0, _BATCH - 1)
-        moves = [self._move(data, new_id(), data) for data in found]
-        self._script.run("take_over", *chain.from_iterable(moves))
+        self._move(key, [(data, new_id(), data) for data in found])
 
-    def _move(self, old_member: bytes, id_: bytes, data: bytes, *, is_kept: bool = False) -> _Move:
-        origin, score, key = NO_ORIGIN, 0, b""
-        with suppress(Exception):  # it fails again, aloud, when it is popped
-            request = self._codec.loads(data)
-            origin, score = lane_of(request), -request.priority
-            if is_kept:
-                key = self._codec.key_of(request)
-        host = self._link.policy.name_for(origin)
-        return _Move(old_member, origin, host, score, Member(id_, key, data).stored())
+    def _move(self, old_key: str, found: list[tuple[bytes, bytes, bytes]]) -> None:
+        """*found* has each request's member under the old key, its id and its data."""
+        is_kept = old_key.startswith(self._script.prefix + "kept:")
+        arguments: list[object] = []
+        for old_member, id_, data in found:
+            origin, score, key = NO_ORIGIN, 0, b""
+            with suppress(Exception):  # it fails again, aloud, when it is popped
+                request = self._codec.loads(data)
+                origin, score = lane_of(request), -request.priority
+                key = self._codec.key_of(request) if is_kept else b""
+            host = self._link.policy.name_for(origin)
+            arguments += old_member, origin, host, score, Member(id_, key, data).stored()
+        self._script.run("take_over", old_key, *arguments)
 
     # The whole index
 
@@ -110,7 +102,7 @@ class Index:
         self._script.run("end_rebuild")
 
     def _names_by_kind(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
-        """The keys of format 1 and of format 2, such as ``{"lane": [origin, ...]}``."""
+        """The keys of format 1 and of later ones, such as ``{"lane": [origin, ...]}``."""
         old: dict[str, list[str]] = defaultdict(list)
         new: dict[str, list[str]] = defaultdict(list)
         for key in self._script.scan():
@@ -122,31 +114,26 @@ class Index:
         return old, new
 
     def _migrate(self, old: dict[str, list[str]]) -> None:
-        """Format 1 had a lane for each host, and a member was an id and then the data."""
+        """Format 1 had a lane for each host, and a member was an id and then the data.
+
+        Format 2 needs no work: it only lacks the keys `deaths`, `pushes` and `unstored`.
+        """
         for worker in old["taken"]:
             self._script.run("reap_format_1", worker)
-        keys = [f"{kind}:{name}" for kind in ("lane", "kept") for name in old[kind]]
-        moved = sum(map(self._migrate_key, [*keys, "lane:"]))
+        names = [f"{kind}:{name}" for kind in ("lane", "kept") for name in old[kind]]
+        moved = 0
+        for key in [self._script.prefix + name for name in [*names, "lane:"]]:
+            while found := self._server.zrange(key, 0, _BATCH - 1):
+                self._move(key, [(one, one[:ID_LENGTH], one[ID_LENGTH:]) for one in found])
+                moved += len(found)
         holds = [f"{kind}:{name}" for kind in ("held", "holders") for name in old[kind]]
         self._script.delete([*holds, "counts", "kept", "totals", "due", "workers"])
-        for origin in old["kept"]:  # no worker is waiting for their rules to change
-            self._script.run("release", origin, self._link.policy.name_for(origin))
         if moved:
             self._link.log(
                 logging.INFO,
                 f"{moved} requests in Redis were moved to the queue's format {FORMAT}. Workers of "
                 "earlier releases cannot start on it.",
             )
-
-    def _migrate_key(self, key: str) -> int:
-        moved, is_kept = 0, key.startswith("kept:")
-        while found := self._server.zrange(self._script.prefix + key, 0, _BATCH - 1):
-            moves = [
-                self._move(old, old[:ID_LENGTH], old[ID_LENGTH:], is_kept=is_kept) for old in found
-            ]
-            self._script.run("migrate", key, *chain.from_iterable(moves))
-            moved += len(moves)
-        return moved
 
     # Evictions
 
@@ -187,4 +174,12 @@ def cluster_error() -> ConfigError:
     return ConfigError(
         "RedisHostQueue cannot use a Redis cluster, since one script works on all of its keys. "
         "Give scrapy-redis a single server."
+    )
+
+
+def refusal(error: Exception, key: str) -> str:
+    cause = shown(str(error).partition(" script: ")[0]).rstrip(".")
+    return (
+        f"The queue's Redis refuses RedisHostQueue: {cause}. Its script must be allowed to run, "
+        f"and to read and write the keys {shown(key)}* without declaring them."
     )

@@ -8,7 +8,8 @@
 --
 -- The requests:
 --   lane:<origin>, kept:<origin>  members, scored by negated priority
---   taken:<worker>                by id, each member that a worker has popped and not yet sent
+--   taken:<worker>                by id, each member that a worker has popped, until its results are safe
+--   deaths                        by id, how many workers have died while they had the request
 -- The index, which `repair` can rebuild from them:
 --   hosts            the host of each origin that has a lane
 --   origins:<host>   its origins that have requests and are not held, in the order of their next
@@ -16,6 +17,8 @@
 --   counts, kept     the length of each lane, and of each origin's kept requests
 -- The workers:
 --   workers          until when each counts as alive
+--   pushes           how many each has made, plus one. A smaller number means that data is lost
+--   unstored         how many new requests each has in memory, because Redis is full
 --   held:<worker>    the hosts and origins that it holds; no one pops from those
 --   holders:<name>   the workers that hold a host or origin, in the order of their coming
 --   host:<name>      its `pace`, `gap` and `not_before`, and `why` it waits
@@ -23,7 +26,7 @@
 --   keys:<origin>    the keys of those that are stored
 --   popped           when each kept start request was last popped, by key
 
-local FORMAT = 2
+local FORMAT = 3
 local ID_LENGTH = 24
 local LEASE = 3500
 local FORGET_HOST_AFTER = 3600 * 1000
@@ -71,10 +74,6 @@ local function mark_whole()
   call('ZADD', 'workers', '+inf', WHOLE)
 end
 
-local function create_if_new()
-  if call_plain('SET', 'format', FORMAT, 'NX') then mark_whole() end
-end
-
 local function is_index_evicted()
   if tonumber(call_plain('GET', 'format')) ~= FORMAT then return false end
   return call('HEXISTS', 'counts', WHOLE) == 0
@@ -82,8 +81,11 @@ local function is_index_evicted()
     or not call('ZSCORE', 'workers', WHOLE)
 end
 
+-- Also true of a queue that is new, or has been flushed.
 local function needs_rebuild()
-  return call('HGET', 'counts', WHOLE) == 'not yet' or is_index_evicted()
+  return not call_plain('GET', 'format')
+    or call('HGET', 'counts', WHOLE) == 'not yet'
+    or is_index_evicted()
 end
 
 local function count_of(key, origin)
@@ -158,7 +160,6 @@ local function key_of(member)
 end
 
 local function add_to_lane(origin, host, score, member)
-  create_if_new()
   if key_of(member) ~= '' then call('SADD', 'keys:' .. origin, key_of(member)) end
   reindex(origin, host, function()
     add_to_count(origin, call('ZADD', 'lane:' .. origin, score, member))
@@ -167,7 +168,6 @@ end
 
 -- Returns 0, or 1 if an equal request is stored already.
 local function set_aside(origin, score, member)
-  create_if_new()
   local key = key_of(member)
   if key ~= '' and call('SADD', 'keys:' .. origin, key) == 0 then return 1 end
   call('HINCRBY', 'kept', origin, call('ZADD', 'kept:' .. origin, score, member))
@@ -267,12 +267,14 @@ local function choose_host(can_load_rules, busy, busy_count)
   return first_busy
 end
 
--- Nothing if the index is wrong, as after an eviction. The wrong entry is removed.
+-- With the id of its next request. Nothing if the index is wrong, and the wrong entry is removed.
 local function next_origin(host)
   local entry = call('ZRANGE', 'origins:' .. host, 0, 0)[1]
   if entry then
     local origin = entry:sub(ID_LENGTH + 1)
-    if entry == entry_of(origin) and host == host_of(origin) then return origin end
+    if entry == entry_of(origin) and host == host_of(origin) then
+      return origin, entry:sub(1, ID_LENGTH)
+    end
     call('ZREM', 'origins:' .. host, entry)
   end
   update_due(host)
@@ -284,20 +286,44 @@ local function time_until(moment)
   return math.max(math.ceil(moment - now), 0)
 end
 
-local function stock_length()
-  local kind = redis.call('TYPE', stock_key).ok
-  if kind == 'zset' then return redis.call('ZCARD', stock_key) end
-  if kind == 'list' then return redis.call('LLEN', stock_key) end
-  return 0
+-- The requests that are queued, also under the stock key, and those that any worker has taken.
+local function length()
+  local total, kind = count_of('counts', TOTAL), redis.call('TYPE', stock_key).ok
+  if kind == 'zset' then total = total + redis.call('ZCARD', stock_key) end
+  if kind == 'list' then total = total + redis.call('LLEN', stock_key) end
+  for _, name in ipairs(call('ZRANGE', 'workers', 0, -1)) do
+    total = total + call('HLEN', 'taken:' .. name)
+  end
+  return total
+end
+
+local function has_lost_data(confirmed_pushes)
+  return count_of('pushes', worker) <= tonumber(confirmed_pushes)
 end
 
 -- The steps ---------------------------------------------------------------------------------------
 
 local steps = {}
 
--- Returns 0, or 1 if the request is dropped for an equal kept one. `source` is 'first start' if
--- the worker's start() yields it for the first time, 'start' if again, and otherwise empty.
-function steps.push(origin, host, score, id, key, data, source, worker_age)
+-- Returns whether to rebuild.
+function steps.join()
+  call('HSET', 'pushes', worker, 1)
+  return needs_rebuild()
+end
+
+function steps.leave()
+  take_back(worker, {})
+  call('ZREM', 'workers', worker)
+  call('HDEL', 'pushes', worker)
+  call('HDEL', 'unstored', worker)
+end
+
+-- Returns 1 if the request is dropped for an equal kept one. `source` is 'first start' if the
+-- worker's start() yields it for the first time, 'start' if again, and otherwise empty.
+-- A fingerprint goes into the duplicates filter, whose key is `seen_key`.
+function steps.push(origin, host, score, id, key, data, source, worker_age, seen_key, fingerprint)
+  call('HINCRBY', 'pushes', worker, 1)
+  if fingerprint ~= '' and redis.call('SADD', seen_key, fingerprint) == 0 then return 0 end
   if key ~= '' and call('SISMEMBER', 'keys:' .. origin, key) == 1 then return 1 end
   local popped_at = key ~= '' and tonumber(call('ZSCORE', 'popped', key))
   if popped_at and source == 'first start' and popped_at >= now - worker_age then return 1 end
@@ -312,23 +338,31 @@ steps.force_push = steps.push
 
 -- Further arguments are the hosts that the worker is busy with. Returns whether the stock queue
 -- has requests, and the time until a host is due. With a request it also returns whether the
--- worker now holds the host, the host, the origin and the member.
-function steps.pop(can_load_rules)
+-- worker now holds the host, the request's deaths, the host, the origin and the member.
+-- If the next request has `not_with_deaths`, the worker gets nothing.
+function steps.pop(can_load_rules, not_with_deaths)
   local has_stock = redis.call('EXISTS', stock_key)
-  local host = choose_host(can_load_rules == '1', set_of_arguments(2), #ARGV - 3)
-  local origin = host and next_origin(host)
+  local host = choose_host(can_load_rules == '1', set_of_arguments(3), #ARGV - 4)
+  local origin, id
+  if host then origin, id = next_origin(host) end
   if not origin then
     return {has_stock, time_until(call('ZRANGE', 'due', 0, 0, 'WITHSCORES')[2])}
   end
+  local deaths = count_of('deaths', id)
+  if deaths == tonumber(not_with_deaths) then return {has_stock, -1} end
   call('ZREM', 'due', host) -- it goes behind the other hosts
   local member = take(origin, host)
-  if pace_of(host) == 'free' then return {has_stock, 0, 0, host, origin, member} end
+  if pace_of(host) == 'free' then return {has_stock, 0, 0, deaths, host, origin, member} end
   hold(host)
-  return {has_stock, 0, 1, host, origin, member}
+  return {has_stock, 0, 1, deaths, host, origin, member}
 end
 
-function steps.done(id)
-  call('HDEL', 'taken:' .. worker, id)
+-- The arguments are the ids of requests whose results are safe.
+function steps.done()
+  for id in pairs(set_of_arguments(1)) do
+    call('HDEL', 'taken:' .. worker, id)
+    call('HDEL', 'deaths', id)
+  end
 end
 
 -- Undo a pop, because the worker paces the request's origin under another name.
@@ -376,32 +410,38 @@ function steps.alive()
 end
 
 -- Further arguments are the names that the worker holds, then the ids that it has. Whatever else
--- Redis has for it goes back, as after a pop whose reply was lost. Returns whether to rebuild.
-function steps.reconcile(may_reap, held_count)
-  for i = 5, 4 + held_count do hold(ARGV[i]) end
-  take_back(worker, set_of_arguments(3))
-  if ARGV[5] then
-    call('ZADD', 'workers', now + LEASE, worker)
-  else
-    call('ZREM', 'workers', worker)
-  end
-  if may_reap == '1' then
-    for _, dead in ipairs(call('ZRANGEBYSCORE', 'workers', '-inf', now)) do
-      take_back(dead, {})
-      call('ZREM', 'workers', dead)
-    end
-  end
-  return needs_rebuild()
+-- Redis has for it goes back, as after a pop whose reply was lost.
+-- Returns whether data is lost, whether to rebuild, and the queue's length.
+function steps.reconcile(confirmed_pushes, unstored, held_count)
+  for i = 6, 5 + held_count do hold(ARGV[i]) end
+  take_back(worker, set_of_arguments(4))
+  call('ZADD', 'workers', now + LEASE, worker)
+  set_count('unstored', worker, tonumber(unstored))
+  return {has_lost_data(confirmed_pushes), needs_rebuild(), length()}
 end
 
--- Never 0 while the index cannot be trusted.
-function steps.length()
-  local length = count_of('counts', TOTAL) + stock_length()
-  for _, name in ipairs(call('ZRANGE', 'workers', 0, -1)) do
-    length = length + call('HLEN', 'taken:' .. name)
+-- Put back what dead workers had. Returns how many requests that was, and how many others died
+-- with them.
+function steps.reap()
+  local returned, lost = 0, 0
+  for _, dead in ipairs(call('ZRANGEBYSCORE', 'workers', '-inf', now)) do
+    for _, id in ipairs(call('HKEYS', 'taken:' .. dead)) do
+      call('HINCRBY', 'deaths', id, 1)
+      returned = returned + 1
+    end
+    lost = lost + count_of('unstored', dead)
+    take_back(dead, {})
+    call('ZREM', 'workers', dead)
+    call('HDEL', 'unstored', dead)
   end
-  if length == 0 and needs_rebuild() then return 1 end
-  return length
+  return {returned, lost}
+end
+
+-- Never 0 while what Redis says cannot be trusted.
+function steps.length(confirmed_pushes)
+  local total = length()
+  if total == 0 and (has_lost_data(confirmed_pushes) or needs_rebuild()) then return 1 end
+  return total
 end
 
 steps.set_aside = set_aside
@@ -441,31 +481,18 @@ end
 
 -- Taking requests over ----------------------------------------------------------------------------
 
--- From the stock queue. The arguments come in fives: its data, and the origin, host, score and
--- member to store it as.
-function steps.take_over()
-  local is_list = redis.call('TYPE', stock_key).ok == 'list'
-  for i = 3, #ARGV, 5 do
-    local removed
-    if is_list then
-      removed = redis.call('LREM', stock_key, -1, ARGV[i])
-    else
-      removed = redis.call('ZREM', stock_key, ARGV[i])
-    end
-    if removed == 1 then add_to_lane(unpack(ARGV, i + 1, i + 4)) end
-  end
-end
-
--- From a lane of format 1, or from its kept requests. Further arguments come in fives, as above.
-function steps.migrate(old_key)
+-- From the stock queue, or from a key of format 1. Further arguments come in fives: the member
+-- there, and the origin, host, score and member to store it as. Only a kept one has a key.
+function steps.take_over(old_key)
+  local is_list = redis.call('TYPE', old_key).ok == 'list'
   for i = 4, #ARGV, 5 do
-    local old_member, origin, host, score, member = unpack(ARGV, i, i + 4)
-    if call_plain('ZREM', old_key, old_member) == 1 then
-      if old_key:find('^kept:') then
-        set_aside(origin, score, member)
-      else
-        add_to_lane(origin, host, score, member)
-      end
+    local origin, host, score, member = unpack(ARGV, i + 1, i + 4)
+    local removed = is_list and redis.call('LREM', old_key, -1, ARGV[i])
+      or redis.call('ZREM', old_key, ARGV[i])
+    if removed == 1 and key_of(member) ~= '' then
+      set_aside(origin, score, member)
+    elseif removed == 1 then
+      add_to_lane(origin, host, score, member)
     end
   end
 end
@@ -517,8 +544,6 @@ function steps.repair()
   return damaged
 end
 
-steps.needs_rebuild = needs_rebuild
-
 -- Until `end_rebuild`, every worker sees that one is needed, so a kill cannot leave half of it.
 -- Returns whether the cause is an eviction.
 function steps.begin_rebuild()
@@ -540,4 +565,4 @@ steps.end_rebuild = mark_whole
 -- begun to write go on. Only a push is to be refused: the other steps are how the queue drains.
 if step ~= 'push' then call('DEL', 'nothing') end
 -- Lua's stack would not hold the longest lists of arguments. Their steps read ARGV.
-return steps[step](unpack(ARGV, 3, math.min(#ARGV, 10)))
+return steps[step](unpack(ARGV, 3, math.min(#ARGV, 12)))

@@ -50,16 +50,17 @@ def with_short_timeouts(client: Any, **options: object) -> Any:
     return twin
 
 
-def is_full(error: Exception) -> bool:
-    """By the text, since Redis 6 gives a script's error no type of its own."""
-    return "used memory > 'maxmemory'" in str(error)
+def is_forbidden(error: Exception) -> bool:
+    """Whether an ACL caused it. Inside a script such an error has no type, only these texts."""
+    texts = "no permissions|user executing the script|ACL failure"
+    return re.search(texts, str(error)) is not None
 
 
 class QueueScript:
     """While Redis is away, changes wait here in order, and questions get None."""
 
     def __init__(
-        self, server: Any, key: str, worker: str, report_failure: Callable[[Exception], None]
+        self, server: Any, key: str, worker: str, report_failure: Callable[[], None]
     ) -> None:
         self.server = server
         #: That of scrapy-redis's own queue. Each of ours starts with the prefix.
@@ -70,7 +71,8 @@ class QueueScript:
         # redis-py loads it again whenever the server has forgotten it.
         self._lua = server.register_script(files(__package__).joinpath("queue.lua").read_bytes())
         self.unsent: deque[tuple[object, ...]] = deque()
-        self.is_down = False
+        #: Why Redis counts as away, while it does.
+        self.failure: Exception | None = None
         #: Set by the heartbeat's thread, so that the reactor does not wait on a hung server.
         self.has_answered = threading.Event()
 
@@ -79,12 +81,14 @@ class QueueScript:
         return self._lua(keys=[self.stock_key], args=[step, self._worker, *arguments])
 
     def attempt(self, work: Callable[[], T]) -> T | None:
-        if self.is_down:
+        if self.failure:
             return None
         try:
             return work()
         except redis_errors().RedisError as error:  # also a server that has become a replica
-            self.note_failure(error)
+            self.failure = error
+            self.has_answered.clear()
+            self._report_failure()
             return None
 
     def ask(self, step: str, *arguments: object) -> Any:
@@ -92,14 +96,9 @@ class QueueScript:
 
     def change(self, step: str, *arguments: object) -> Any:
         reply = self.ask(step, *arguments)
-        if self.is_down:
+        if self.failure:
             self.unsent.append((step, *arguments))
         return reply
-
-    def note_failure(self, error: Exception) -> None:
-        self.is_down = True
-        self.has_answered.clear()
-        self._report_failure(error)
 
     def reconnect(self) -> bool:
         """Send the changes that have waited. False if Redis is still away."""
@@ -111,7 +110,7 @@ class QueueScript:
         except redis_errors().RedisError:
             self.has_answered.clear()
             return False
-        self.is_down = False
+        self.failure = None
         return True
 
     def show_alive(self) -> None:
@@ -136,7 +135,8 @@ class QueueScript:
 
     def clear(self) -> None:
         self.server.unlink(self.stock_key)
-        self.delete(list(self.scan()))
+        # Without `pushes` the other workers would take this for a loss of Redis's data.
+        self.delete([key for key in self.scan() if key != "v2:pushes"])
         self.unsent.clear()
 
 

@@ -54,7 +54,7 @@ def client(redis_server):
 
 
 @pytest.mark.parametrize("was_interrupted", [False, True])
-async def test_a_redis_queue_is_moved_to_format_2(
+async def test_a_redis_queue_is_moved_to_format_3(
     site, redis_server, client, caplog, was_interrupted
 ):
     if was_interrupted:
@@ -65,7 +65,7 @@ async def test_a_redis_queue_is_moved_to_format_2(
     assert all(response.meta["mine"] == response.url for response in run.responses)
     priorities = [r.request.priority for r in run.responses if "down" in r.url]
     assert priorities == [1, 1, 0, 0]
-    assert client.get(PREFIX + "format") == b"2"
+    assert client.get(PREFIX + "format") == b"3"
     kinds = {key.decode().removeprefix(PREFIX).partition(":")[0] for key in client.scan_iter()}
     assert kinds == {"format", "host", "v2"}
     assert logged(caplog, "WARNING") == []

@@ -1,7 +1,6 @@
 """RedisHostQueue under the real scrapy-redis scheduler."""
 
 import ast
-import signal
 import threading
 import time
 
@@ -14,7 +13,6 @@ from scrapy_redis.spiders import RedisSpider
 from scrapy_robots_ttl import waiting
 from scrapy_robots_ttl._fleet.script import QueueScript
 from tests.support.crawling import Recorder, at, crawl, crawl_together, logged, sleep, until
-from tests.support.project import finish, wait_for
 from tests.support.redis_server import on_redis
 from tests.support.site import RULES, SILENCE, Reply, in_turn, paced, status
 
@@ -78,7 +76,7 @@ async def test_requests_under_the_stock_queue_s_key_are_taken_over(site, fleet, 
 @pytest.mark.logs_errors
 async def test_a_newer_format_is_refused_untouched(site, fleet, client):
     client.mset(
-        {f"{KEY}:robots_ttl:format": 3, f"{KEY}:robots_ttl:new": "x", "recorder:dupefilter": "x"}
+        {f"{KEY}:robots_ttl:format": 4, f"{KEY}:robots_ttl:new": "x", "recorder:dupefilter": "x"}
     )
     with pytest.raises(ValueError, match="newer format"):
         await crawl([site.url], **{**fleet, "SCHEDULER_PERSIST": False})
@@ -107,8 +105,11 @@ async def test_a_flush_removes_this_spider_s_keys_and_no_others(site, fleet, cli
     before = set(client.keys())
     await crawl(leave_none, attributes={"name": "r*"}, **{**fleet, **how})
     ours = {key for key in before if key.startswith(b"r*:")}
-    assert len(ours) > 3
-    assert set(client.keys()) == before - ours
+    assert {key for key in client.scan_iter() if not key.startswith(b"r*:")} == before - ours
+    assert len(ours) > 6
+    empty_index = {b"format", b"counts", b"kept", b"workers"}
+    left = {key.rpartition(b":")[2] for key in ours if client.exists(key)}
+    assert left == (empty_index if "SCHEDULER_FLUSH_ON_START" in how else set())
 
 
 @pytest.mark.parametrize("trouble", ["restart", "script flush", "full"])
@@ -170,20 +171,6 @@ async def test_under_the_stock_queue_a_warning_names_ours(sites, redis_server, c
     )
     (warning,) = logged(caplog, "WARNING")
     assert "SCHEDULER_QUEUE_CLASS = 'scrapy_robots_ttl.RedisHostQueue'" in warning
-
-
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["kill -9", "Ctrl-C"])
-def test_a_worker_that_is_stopped_loses_only_what_is_on_the_wire(sites, project, fleet, how):
-    flying, unread = sites(paced(0.05)), sites(in_turn(SILENCE, RULES))
-    flying.page = in_turn(Reply(delay=600 if how is signal.SIGKILL else 1), "fine")
-    project.spider([*flying.urls("/", 5), *unread.urls("/", 5)], ROBOTS_TTL_TIMEOUT=100, **fleet)
-    first = project.start("crawl", "one")
-    wait_for(lambda: flying.pages and unread.hits)
-    time.sleep(0.2)  # until it has queued every start request
-    first.send_signal(how)
-    finish(first)
-    assert project.run("crawl", "one", "-a", "seed=no").returncode == 0
-    assert sorted(flying.pages) == sorted(unread.pages) == [f"/{n}" for n in range(5)]
 
 
 async def test_a_redis_spider_s_idle_time_counts_from_its_last_start_url(site, fleet, client):
@@ -310,3 +297,17 @@ async def test_an_error_at_start_up_leaves_no_thread_of_the_queue(fleet, setting
 class FailsToOpen:
     def open_spider(self):
         raise ValueError("it cannot open")
+
+
+async def test_a_retry_that_asks_to_skip_the_filter_once_is_sent_and_its_copies_are_not(
+    site, fleet
+):
+    """As Scrapy 2.20 marks a retry."""
+
+    async def work(spider):
+        await spider.get(scrapy.Request(site.url))
+        await spider.get(scrapy.Request(site.url, meta={"skip_dupefilter_once": True}))
+        spider.crawler.engine.crawl(spider.responses[-1].request.copy())
+
+    await crawl(work, **fleet)
+    assert site.pages == ["/", "/"]

@@ -1,5 +1,6 @@
 """RedisHostQueue when Redis is full, evicts keys, hangs or is old, and when a worker stalls."""
 
+import re
 import signal
 import time
 
@@ -7,9 +8,11 @@ import pytest
 import redis
 import scrapy
 from scrapy.utils.defer import deferred_from_coro
+from scrapy_redis.dupefilter import RFPDupeFilter
 
+from scrapy_robots_ttl._fleet import outbox
 from scrapy_robots_ttl._fleet.script import QueueScript
-from tests.support.crawling import Recorder, crawl, logged, sleep, until
+from tests.support.crawling import Recorder, crawl, crawl_together, logged, sleep, until
 from tests.support.project import finish, wait_for
 from tests.support.redis_server import on_redis
 from tests.support.site import RULES, SILENCE, paced, status
@@ -38,14 +41,25 @@ def worker(redis_server):
     return on_redis(redis_server.url)
 
 
-@pytest.mark.parametrize("dont_filter", [False, True])
+class OwnFilter(RFPDupeFilter):
+    def request_seen(self, request):
+        return not self.server.sadd(self.key, request.url)
+
+
+FILTERS = {"stock": "scrapy_redis.dupefilter.RFPDupeFilter", "own": f"{__name__}.OwnFilter"}
+
+
+@pytest.mark.parametrize(("dupefilter", "dont_filter"), [("stock", 0), ("stock", 1), ("own", 0)])
 async def test_a_full_redis_is_drained_and_the_crawl_goes_on(
-    site, worker, client, caplog, dont_filter
+    site, worker, client, caplog, dupefilter, dont_filter
 ):
+    worker["DUPEFILTER_CLASS"] = FILTERS[dupefilter]
+
     class Parent(Recorder):
         def parse(self, response):
             if not response.url.endswith("child"):
-                yield scrapy.Request(response.url + "/child", dont_filter=dont_filter)
+                for _ in range(1 if dont_filter else 2):
+                    yield scrapy.Request(response.url + "/child", dont_filter=dont_filter)
 
     padding = {"padding": "x" * 100_000}
     await crawl(leaving(scrapy.Request(url, meta=padding) for url in site.urls("/", 40)), **worker)
@@ -54,6 +68,91 @@ async def test_a_full_redis_is_drained_and_the_crawl_goes_on(
     assert len(site.pages) == len(set(site.pages)) == 80
     (warning,) = logged(caplog, "WARNING")
     assert "reached its maxmemory" in warning
+
+
+async def test_a_redis_full_of_other_data_holds_start_back_until_it_has_room(
+    site, worker, client, caplog, monkeypatch
+):
+    monkeypatch.setattr(outbox, "WARN_EVERY_SECONDS", 0.3)
+    client.config_set("maxmemory", 1)
+    read = []
+
+    def urls():
+        for url in site.urls("/", 20):
+            read.append(url)
+            yield url
+
+    async def make_room():
+        await until(lambda: len(logged(caplog, "WARNING")) >= 3)
+        read_while_full = len(read)
+        client.config_set("maxmemory", 0)
+        return read_while_full
+
+    _, read_while_full = await crawl_together(crawl(urls(), **worker), make_room())
+    assert read_while_full == 1
+    assert len(site.pages) == len(set(site.pages)) == 20
+    assert all("reached its maxmemory" in line for line in logged(caplog, "WARNING"))
+
+
+@pytest.mark.logs_errors
+@pytest.mark.parametrize("how", ["restart", "old snapshot", "flush"])
+async def test_a_redis_that_loses_its_data_stops_the_crawl_and_says_what_is_lost(
+    site, worker, redis_server, client, caplog, how
+):
+    site.robots = paced(100)
+
+    async def work(spider):
+        await spider.get(scrapy.Request(site.url + "/first"))
+        if how == "old snapshot":
+            await until(lambda: not client.keys(PREFIX + "taken:*"))
+            client.save()
+        for url in site.urls("/", 30):
+            spider.crawler.engine.crawl(scrapy.Request(url))
+        if how == "flush":
+            client.flushall()
+        else:
+            redis_server.stop()
+            redis_server.start()
+
+    run = await crawl(work, **worker)
+    assert run.stats["finish_reason"] == "robots_job_failed"
+    (error,) = logged(caplog, "ERROR")
+    assert re.search("has lost data.* should hold about 3[01] requests, and holds 0", error)
+
+
+async def test_another_worker_s_flush_is_not_taken_for_a_loss(site, worker):
+    async def stay(spider):
+        await spider.get(site.url + "/first")
+        await crawl([], **{**worker, "SCHEDULER_PERSIST": False})
+        await spider.get(site.url + "/second")
+
+    run = await crawl(stay, **worker)
+    assert run.stats["finish_reason"] == "finished"
+    assert site.pages == ["/first", "/second"]
+
+
+@pytest.mark.logs_errors
+@pytest.mark.parametrize(
+    "acl", ["-@scripting", "-time", f"resetkeys ~{KEY} ~{KEY}:robots_ttl:format"]
+)
+async def test_a_redis_that_refuses_the_script_stops_the_start(site, worker, client, acl):
+    client.execute_command(f"ACL SETUSER default {acl}")
+    with pytest.raises(
+        ValueError, match=r"Redis refuses RedisHostQueue: .*(permissions|can't|ACL)"
+    ):
+        await crawl([site.url], **worker)
+    assert site.hits == []
+
+
+@pytest.mark.logs_errors
+async def test_a_redis_that_refuses_one_command_stops_the_crawl(site, worker, client, caplog):
+    client.execute_command("ACL SETUSER default -zpopmin")
+    run = await crawl([site.url], **worker)
+    assert run.stats["finish_reason"] == "robots_job_failed"
+    assert "Redis refuses RedisHostQueue" in logged(caplog, "ERROR")[0]
+    client.execute_command("ACL SETUSER default +zpopmin")
+    await crawl([], **worker)
+    assert site.pages == ["/"]
 
 
 async def test_a_stop_stores_what_a_full_redis_has_refused(site, worker, client):
@@ -149,9 +248,12 @@ def test_a_hung_redis_is_reported_and_ctrl_c_ends_the_worker(site, project, flee
     assert time.monotonic() - signalled_at < 15
 
 
+@pytest.mark.parametrize("dupefilter", FILTERS)
 async def test_a_request_that_a_hung_redis_has_marked_as_seen_is_not_lost(
-    site, worker, redis_server, caplog
+    site, worker, redis_server, caplog, dupefilter
 ):
+    worker["DUPEFILTER_CLASS"] = FILTERS[dupefilter]
+
     async def work(spider):
         await spider.get(scrapy.Request(site.url + "/first"))
         redis_server.process.send_signal(signal.SIGSTOP)
@@ -187,13 +289,13 @@ async def test_after_an_outage_the_other_workers_get_time_to_show_that_they_are_
 ):
     await crawl(leaving([scrapy.Request(site.url + "/theirs")]), **worker)
     other_worker = QueueScript(client, KEY, "other", print)
-    assert len(other_worker.run("pop", 1)) > 2
+    assert len(other_worker.run("pop", 1, -1)) > 2
 
     async def work(spider):
-        client.execute_command("ACL SETUSER default -evalsha")  # an outage for the queue alone
+        client.config_set("min-replicas-to-write", 1)
         await until(lambda: "The queue's Redis failed" in caplog.text)
+        client.config_set("min-replicas-to-write", 0)
         client.zadd(PREFIX + "workers", {"other": 0})  # as after a long outage
-        client.execute_command("ACL SETUSER default +evalsha")
         await until(lambda: "The queue's Redis is back" in caplog.text)
         await sleep(0.1)
         stop(spider)
