@@ -43,6 +43,4 @@ class UsageFile:
         """A missing tdmrep.json reserves nothing, and a missing RSL document grants nothing."""
         if self.kind is UsageFileKind.TDMREP:
             return TdmRep(b"[]" if self.missing else self.body)
-        if self.missing:
-            return rsl.unavailable(self.url, self.missing)
-        return rsl.read(self.body, self.url, self.origin)
+        return rsl.RslDocument(self.body, self.url, self.origin, problem=self.missing)

@@ -1,4 +1,4 @@
-"""An RSL (Really Simple Licensing) document, which a License line of robots.txt names.
+"""An RSL (Really Simple Licensing) document, which robots.txt or a page attaches.
 
 A use is granted only on terms that a crawler meets by doing nothing: no payment, no token from a
 licence server, no reporting, and no condition on who or where the user is.
@@ -6,25 +6,35 @@ licence server, no reporting, and no condition on who or where the user is.
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
 from urllib.parse import urljoin
 
 import lxml.etree
 
+from .._markup import ascii_compatible, root_element
 from .._origin import is_http, origin_of, target_of
 from .._robotstxt.groups import Rule
-from .._robotstxt.labels import LABELS, Purpose
-from .._robotstxt.patterns import Glob, Paths, pattern_globs
+from .._robotstxt.labels import LABELS, PARTIAL_LABELS, Purpose
+from .._robotstxt.patterns import Glob, Paths, pattern_globs, targets_of
 
 MAX_BYTES = 512 * 1024
 
 _NAMESPACE = "{https://rslstandard.org/rsl}"
+_ROOT = re.compile(rb"<(?:[\w.-]{1,40}:)?rsl(?![\w.:-])", re.IGNORECASE)
+#: What each element may hold. Any other, such as a misspelt <prohibit>, may be a term.
+_CHILDREN = {
+    "rsl": {"content"},
+    "content": {"license", "alternate", "schema", "copyright", "terms"},
+    "license": {"permits", "prohibits", "payment", "reporting", "legal"},
+}
 #: Version 1.0 separates tokens by spaces, and 0.9 by commas.
 _TOKEN = re.compile(r"[^\s,]+")
 _FREE_PAYMENTS = ("free", "attribution")
 #: Every user is one or the other.
 _EVERY_USER = {"commercial", "non-commercial"}
+_PAYMENT = "against payment"
 
 
 def document_url(written: str, origin: str) -> str:
@@ -39,123 +49,141 @@ def document_url(written: str, origin: str) -> str:
     return url
 
 
-@dataclass(frozen=True)
-class _License:
-    #: None if the licence has no list of permitted uses, and so leaves none out.
-    permitted: frozenset[Purpose] | None
+def is_rsl(body: bytes) -> bool:
+    """Whether *body* is meant as RSL, valid or not. A web page of terms is not."""
+    return root_element(body) in ("rsl", "") and bool(_ROOT.search(ascii_compatible(body)))
+
+
+class _License(NamedTuple):
+    #: The labels of its uses. None if it has no list of them, and so leaves none out.
+    permitted: frozenset[str] | None
     prohibited: frozenset[Purpose]
-    #: What it asks that we cannot do, as the end of a sentence.
-    condition: str | None
+    #: What it asks that we cannot do, each as the end of a sentence.
+    conditions: tuple[str, ...]
+    #: Whether it has a <payment> that costs nothing.
+    says_free: bool
+
+    @property
+    def only_prohibits(self) -> bool:
+        has_terms = self.permitted is not None or self.conditions or self.says_free
+        return bool(self.prohibited) and not has_terms
+
+    def breadth(self, purpose: Purpose) -> int | None:
+        """How many purposes its narrowest word for *purpose* covers. None if it has none."""
+        if self.permitted is None:
+            return len(Purpose) + 1
+        naming = {label for label in self.permitted if purpose in _purposes([label])}
+        if naming & PARTIAL_LABELS and self.conditions:
+            return 0
+        return min((len(_purposes([label])) for label in naming - PARTIAL_LABELS), default=None)
 
 
-@dataclass(frozen=True)
-class _Content:
+class _Terms(NamedTuple):
+    """What one <content> says of one purpose."""
+
+    #: Why the purpose is not granted, if it is not.
+    objection: str | None = None
+    #: Whether it names the purpose, and so replaces what a wider <content> says of it.
+    names_it: bool = False
+    #: Whether it is free for all uses, which lifts a wider price for all uses.
+    says_free: bool = False
+    is_price_for_all_uses: bool = False
+
+
+class _Content(NamedTuple):
+    #: Empty if it is for whatever the document is attached to.
     pattern: str
-    needs_server: bool
-    #: Alternatives: a user may take any one.
-    licenses: list[_License]
-
-    def prohibits(self, purpose: Purpose) -> bool:
-        return any(purpose in one.prohibited for one in self.licenses)
-
-    def licenses_naming(self, purpose: Purpose) -> list[_License]:
-        return [one for one in self.licenses if purpose in (one.permitted or ())]
-
-    def objection(self, purpose: Purpose) -> str | None:
-        """Why *purpose* is not granted, or None if it is."""
-        if self.prohibits(purpose):
-            return f"prohibits {purpose}"
-        general = [one for one in self.licenses if one.permitted is None]
-        offers = self.licenses_naming(purpose) or general
-        if not offers:
-            return f"does not list {purpose} among the permitted uses"
-        if self.needs_server:
-            return f"permits {purpose} only with a token from a licence server"
-        if all(offer.condition for offer in offers):
-            return f"permits {purpose} only {offers[0].condition}"
-        return None
+    terms: dict[Purpose, _Terms]
 
 
-class _Ranking:
-    """<content> elements, each with its objection or None. The narrowest that matches decides."""
-
-    def __init__(self, answers: list[tuple[_Content, str | None]]) -> None:
-        self._answers = answers
-        self._paths = Paths(_globs(content, objection) for content, objection in answers)
-
-    def objection(self, url: str) -> str | None:
-        index = self._paths.refusing(url)
-        if index is None:
-            return None
-        content, objection = self._answers[index]
-        return f'<content url="{content.pattern}"> {objection}'
-
-
-def _globs(content: _Content, objection: str | None) -> list[Glob]:
-    """Paths lets Allow win a tie. Here a no wins it, by counting as half an octet longer."""
-    if objection is None:
-        globs, bonus = pattern_globs(content.pattern, allow=True), 0
-    else:
-        globs, bonus = pattern_globs(content.pattern, allow=False), 1
-    return [glob._replace(length=2 * glob.length + bonus) for glob in globs]
+def _terms(alternatives: list[_License], purpose: Purpose) -> _Terms:
+    """Of the licences of one <content>, those that name *purpose* most narrowly count."""
+    prohibited = frozenset().union(*(one.prohibited for one in alternatives))
+    if purpose in prohibited:
+        return _Terms(f"prohibits {purpose}")
+    # A licence that only prohibits is no way round the terms of the one beside it, unless
+    # those are only the terms for what it prohibits.
+    licenses = [one for one in alternatives if not one.only_prohibits]
+    if all(one.permitted and _purposes(one.permitted) <= prohibited for one in licenses):
+        licenses = alternatives
+    breadths = [one.breadth(purpose) for one in licenses]
+    least = min((breadth for breadth in breadths if breadth is not None), default=None)
+    if least is None:
+        return _Terms(f"does not list {purpose} among the permitted uses")
+    narrowest = (one for one, size in zip(licenses, breadths, strict=True) if size == least)
+    offer = min(narrowest, key=lambda one: len(one.conditions))
+    if not offer.conditions:
+        return _Terms(names_it=offer.permitted is not None, says_free=offer.says_free)
+    is_price = offer.permitted is None and offer.conditions == (_PAYMENT,)
+    objection = f"permits {purpose} only {offer.conditions[0]}"
+    return _Terms(objection, is_price_for_all_uses=is_price)
 
 
 class RslDocument:
-    """What a document grants on one origin. Get one from :func:`read` or :func:`unavailable`."""
+    """What the document from *url* grants on *origin*."""
 
-    def __init__(self, url: str, contents: list[_Content], problem: str | None = None) -> None:
+    def __init__(self, body: bytes, url: str, origin: str, problem: str | None = None) -> None:
         self.url = url
         #: Why the document grants nothing at all, as a clause for a message.
         self.problem = problem
-        self._contents = contents
-        self._rankings: dict[Purpose, list[_Ranking]] = {}
-
-    def __len__(self) -> int:
-        return len(self._contents)
+        contents = []
+        if problem is None and is_rsl(body):
+            try:
+                contents = _contents_on(origin, _content_elements(body))
+            except ValueError as error:
+                self.problem = str(error)
+        self._without_url = [one for one in contents if not one.pattern]
+        # Paths keeps only one rule for a path, and here they all apply.
+        by_path: dict[tuple[Glob, ...], list[_Content]] = {}
+        for content in contents:
+            globs = pattern_globs(content.pattern or "/", allow=True)
+            by_path.setdefault(tuple(globs), []).append(content)
+        self._paths, self._contents = Paths(by_path), list(by_path.values())
 
     def reservation_for(self, url: str, purposes: frozenset[Purpose]) -> Rule | None:
         """Why one of *purposes* is not granted for *url*. A URL that is not covered is free."""
         if self.problem is not None and purposes:
             return Rule(0, f"RSL {self.url} grants nothing: {self.problem}", allow=False)
-        for purpose in sorted(purposes):
-            for ranking in self._rankings_for(purpose):
-                objection = ranking.objection(url)
+        for target in filter(None, targets_of(url)):
+            by_length = groupby(self._paths.matching(target), key=itemgetter(0))
+            levels = [
+                [one for _, at in tied for one in self._contents[at]] for _, tied in by_length
+            ]
+            for purpose in sorted(purposes):
+                # A <content> with no URL may mean this very page, so no other lifts its terms.
+                objection = _objection(levels, purpose) or _objection([self._without_url], purpose)
                 if objection is not None:
                     return Rule(0, f"RSL {self.url}: {objection}", allow=False)
         return None
 
-    def _rankings_for(self, purpose: Purpose) -> list[_Ranking]:
-        """Narrower terms replace broader ones, but lift a prohibition only by naming the use."""
-        if purpose not in self._rankings:
-            terms = [(content, content.objection(purpose)) for content in self._contents]
-            prohibitions: list[tuple[_Content, str | None]] = []
-            for content, objection in terms:
-                if content.prohibits(purpose):
-                    prohibitions.append((content, objection))
-                elif content.licenses_naming(purpose):
-                    prohibitions.append((content, None))
-            self._rankings[purpose] = [_Ranking(terms), _Ranking(prohibitions)]
-        return self._rankings[purpose]
+
+def _objection(levels: list[list[_Content]], purpose: Purpose) -> str | None:
+    """All matching <content> applies, narrowest first, until one grants the purpose by name.
+
+    Those of one level are equally narrow, and among them a no wins.
+    """
+    is_free = False
+    for level in levels:
+        said = [content.terms[purpose] for content in level]
+        for content, terms in zip(level, said, strict=True):
+            if terms.objection and not (is_free and terms.is_price_for_all_uses):
+                return f'<content url="{content.pattern or "/"}"> {terms.objection}'
+        if any(terms.names_it for terms in said):
+            break
+        is_free = is_free or any(terms.says_free for terms in said)
+    return None
 
 
-def read(body: bytes, url: str, origin: str) -> RslDocument:
-    """The document from *url*, as it applies to *origin*. An invalid one grants nothing."""
-    try:
-        elements = _content_elements(body)
-    except ValueError as error:
-        return unavailable(url, str(error))
+def _contents_on(origin: str, elements: list[Any]) -> list[_Content]:
     contents = []
     for element in elements:
         pattern = _pattern_on(origin, element.get("url").strip())
         if pattern is not None:
-            licenses = [_license(child) for child in _children(element, "license")]
-            contents.append(_Content(pattern, bool(element.get("server")), licenses))
-    return RslDocument(url, contents)
-
-
-def unavailable(url: str, problem: str) -> RslDocument:
-    """Stands in for a document that is named but cannot be had. It grants nothing."""
-    return RslDocument(url, [], problem)
+            needs_server = bool(element.get("server"))
+            licenses = [_license(one, needs_server) for one in _children(element, "license")]
+            terms = {purpose: _terms(licenses, purpose) for purpose in Purpose}
+            contents.append(_Content(pattern, terms))
+    return contents
 
 
 def _content_elements(body: bytes) -> list[Any]:
@@ -171,6 +199,7 @@ def _content_elements(body: bytes) -> list[Any]:
         raise ValueError('its root is not <rsl xmlns="https://rslstandard.org/rsl">')
     if root.getroottree().docinfo.doctype:
         raise ValueError("it has a DOCTYPE, and entities are not read")
+    _check_children(root)
     elements = _children(root, "content")
     if not elements:
         raise ValueError("it has no <content>")
@@ -180,41 +209,54 @@ def _content_elements(body: bytes) -> list[Any]:
     return elements
 
 
+def _check_children(element: Any) -> None:
+    """Elements of other namespaces are extensions, and are ignored."""
+    parent = element.tag.removeprefix(_NAMESPACE)
+    for child in element.iterchildren(_NAMESPACE + "*", "{}*"):
+        name = child.tag.removeprefix(_NAMESPACE)
+        if name not in _CHILDREN[parent] or name == child.tag:
+            raise ValueError(f"RSL has no <{name}> in <{parent}> (line {child.sourceline})")
+        if name in _CHILDREN:
+            _check_children(child)
+
+
 def _children(element: Any, name: str) -> list[Any]:
     return list(element.iterchildren(_NAMESPACE + name))
 
 
 def _pattern_on(origin: str, written: str) -> str | None:
-    """The path pattern, or None for a full URL on another site. Its scheme does not count."""
-    if written.startswith("*"):
+    """The path pattern, or None for a full URL on another site."""
+    if not written or written.startswith("*"):
         return written
-    if is_http(written):
-        try:
-            site = origin_of(written).partition("://")[2]
-        except ValueError:
+    try:
+        if is_http(written) and _site(origin_of(written)) != _site(origin):
             return None
-        if site != origin.partition("://")[2]:
-            return None
+    except ValueError:
+        return None
     return target_of(written)
 
 
-def _license(element: Any) -> _License:
+def _site(origin: str) -> str:
+    """Neither the scheme nor a "www." counts."""
+    return origin.partition("://")[2].removeprefix("www.")
+
+
+def _license(element: Any, needs_server: bool) -> _License:
     permits, prohibits = _tokens_by_type(element, "permits"), _tokens_by_type(element, "prohibits")
-    permitted = None
-    if "usage" in permits:
-        permitted = _purposes(permits.pop("usage"))
+    permitted = frozenset(permits.pop("usage")) if "usage" in permits else None
     prohibited = _purposes(prohibits.pop("usage", ()))
     if permits.get("user", set()) >= _EVERY_USER:
         del permits["user"]
-
-    condition = None
-    if any(map(_is_paid, _children(element, "payment"))):
-        condition = "against payment"
-    elif _children(element, "reporting"):
-        condition = "with reports of its use"
-    elif permits or prohibits:
-        condition = "to some users or in some countries"
-    return _License(permitted, prohibited, condition)
+    payments = _children(element, "payment")
+    is_paid = any(map(_is_paid, payments))
+    asks = {
+        "with a token from a licence server": needs_server,
+        _PAYMENT: is_paid,
+        "with reports of its use": _children(element, "reporting"),
+        "to some users or in some countries": permits or prohibits,
+    }
+    conditions = tuple(condition for condition, is_asked in asks.items() if is_asked)
+    return _License(permitted, prohibited, conditions, says_free=bool(payments) and not is_paid)
 
 
 def _tokens_by_type(license: Any, name: str) -> dict[str, set[str]]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from .._robotstxt.groups import Rule
 from .._robotstxt.labels import LABELS, Purpose
@@ -14,8 +14,7 @@ MAX_BYTES = 512 * 1024
 PURPOSES = frozenset(LABELS["tdm-reservation"]["1"])
 
 
-@dataclass(frozen=True)
-class _Entry:
+class _Entry(NamedTuple):
     location: str
     is_reserved: bool
 
@@ -30,9 +29,6 @@ class TdmRep:
         for number, fields in enumerate(self._parse(body), 1):
             self._add(number, fields)
         self._paths = Paths(_globs(entry, rank) for rank, entry in enumerate(self._entries))
-
-    def __len__(self) -> int:
-        return len(self._entries)
 
     def reservation_for(self, url: str, purposes: frozenset[Purpose]) -> Rule | None:
         """The entry that reserves *url* against one of *purposes*. The first match decides."""
@@ -54,8 +50,10 @@ class TdmRep:
             self._report(f"it is not JSON ({error})")
             return []
         if not isinstance(entries, list):
-            self._report("it is not a JSON array")
-            return []
+            entries = [entries]
+        # Sites write one object with no location for the whole site.
+        if len(entries) == 1 and isinstance(entries[0], dict):
+            entries[0].setdefault("location", "/")
         return entries
 
     def _add(self, number: int, fields: object) -> None:
@@ -67,7 +65,7 @@ class TdmRep:
             self._report(f'entry {number} has no "location" that starts with "/"')
             return
         # A quoted "1" is not what the protocol asks for, but its meaning is plain.
-        value = str(fields.get("tdm-reservation"))
+        value = str(fields.get("tdm-reservation", fields.get("tdm_reservation")))
         if value not in ("0", "1"):
             self._report(f'entry {number} has no "tdm-reservation" of 0 or 1')
         self._entries.append(_Entry(location, is_reserved=value == "1"))

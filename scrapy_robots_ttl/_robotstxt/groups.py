@@ -147,7 +147,7 @@ def _grouped(
     owners |= dict.fromkeys(SIGNAL_KINDS, for_signals)
     owners |= dict.fromkeys([*DELAY_KINDS, "license"], directly_above)
     kinds_since_agent: set[str] = set()
-    previous: Line | None = None
+    is_in_group = False
     for line in lines:
         if line.kind == "user_agent":
             if not kinds_since_agent.isdisjoint(RULE_KINDS):
@@ -162,8 +162,8 @@ def _grouped(
                 by_agent.setdefault(token, [])
                 for run in (for_rules, for_signals, directly_above):
                     run.add(token)
-            previous = line
-        elif previous is None or line.kind == "sitemap" or _stands_apart(line, previous):
+            is_in_group = True
+        elif not is_in_group or line.kind == "sitemap":
             # A rule or a delay above the first group is for nobody.
             if line.value and line.kind not in RULE_KINDS + DELAY_KINDS:
                 site_wide.append(line)
@@ -172,14 +172,7 @@ def _grouped(
             if line.value:
                 for agent in owners[line.kind]:
                     by_agent[agent].append(line)
-            previous = line
     return by_agent, site_wide
-
-
-def _stands_apart(line: Line, previous: Line) -> bool:
-    """Sites append a License line to the file as they do a Sitemap, apart from the last group."""
-    is_apart = previous.kind != "user_agent" and line.number > previous.number + 1
-    return line.kind == "license" and is_apart
 
 
 def _of_kind(lines: list[Line], *kinds: str) -> list[Line]:

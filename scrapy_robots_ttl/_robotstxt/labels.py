@@ -48,8 +48,13 @@ LABELS: dict[str, dict[str, set[Purpose]]] = {
         # Older documents borrow the words of Content-Usage.
         "ai-use": _INPUT,
         "train-ai": _TRAIN,
+        "ai-index": _INPUT,
+        "ai-summarize": _INPUT,
+        "train-genai": _TRAIN,
     },
 }
+#: The RSL labels for a part of a purpose. A no to the part is a no to it; a yes is not enough.
+PARTIAL_LABELS = frozenset(["ai-index", "ai-summarize", "train-genai"])
 #: The robots labels that count only on an image.
 IMAGE_LABELS = frozenset(["noimageai", "noimageindex"])
 #: The robots labels that keep a page out of search results.
@@ -57,8 +62,9 @@ INDEXING_LABELS = frozenset(["noindex", "none", "unavailable_after"])
 #: Each addresses one vendor, so it is reported, and obeyed only through ROBOTS_TTL_ALSO_OBEY.
 VENDOR_TOKENS = ("gptbot", "claudebot", "google-extended", "applebot-extended", "ccbot")
 
-_PAIR = re.compile(r"([\w-]{1,40})[ \t]{0,9}[=:][ \t]{0,9}\"?(\w*)")
-_MAX_LENGTH = 2000
+_PAIR = re.compile(r"([\w-]{1,40})[ \t]*[=:][ \t]*\"?(\w*)")
+#: Content-Signal's key "use". Only "full" includes training.
+_USE = re.compile(r"(?<![\w-])use[ \t]*[=:][ \t]*\"?(immediate|reference|full)\b")
 _STRICT_ANSWERS = {"y": True, "n": False}
 _LENIENT_ANSWERS = {**_STRICT_ANSWERS, "yes": True, "no": False}
 #: The name of the signal that each kind of line carries.
@@ -92,7 +98,7 @@ class Statement(NamedTuple):
 def statement(signal: str, text: str) -> Statement:
     """*signal* is content-usage, which is read strictly, or content-signal, leniently."""
     parse = _strictly if signal == "content-usage" else _leniently
-    answers = parse(text[:_MAX_LENGTH])
+    answers = parse(text)
     says: dict[Purpose, bool] = {}
     has_bad_value = False
     for label, answer in answers:
@@ -101,9 +107,10 @@ def statement(signal: str, text: str) -> Statement:
                 has_bad_value = True
             else:
                 says[purpose] = answer and says.get(purpose, True)
-    # use=reference and its like are Content-Signal's too, and bear on no purpose.
-    states_a_use = signal == "content-signal" and "use" in dict(answers)
-    return Statement(says, is_malformed=has_bad_value or not (says or states_a_use))
+    uses = _USE.findall(text.lower()) if signal == "content-signal" else []
+    if set(uses) - {"full"}:
+        says.setdefault(Purpose.AI_TRAIN, False)
+    return Statement(says, is_malformed=has_bad_value or not (says or uses))
 
 
 def _strictly(text: str) -> list[_Answer]:

@@ -142,6 +142,11 @@ class Paths:
         entry = next(refusals, best[0])
         return None if entry is None else -entry[_NEGATED_INDEX]
 
+    def matching(self, target: str) -> Iterator[tuple[int, int]]:
+        """The length and index of each rule that matches one of targets_of(), longest first."""
+        for length, _, negated_index, _ in self._matches(target, self._candidates(target)):
+            yield length, -negated_index
+
     def _candidates(self, target: str) -> list[_Entry]:
         if not target:
             return []

@@ -73,6 +73,13 @@ def group(text, purpose, also_obey=()):
         ("* | CU: train-ai=n | CU: /a/index.html train-ai=y", "/a/index.html", TRAIN, False),
         ("* | CS: ai-train=no | CS: /a/index.html ai-train=yes", "/a/", TRAIN, True),
         ("* | Allow: / | \ufeffCS: ai-train=no", "/a", TRAIN, True),
+        ("* | CS: search=yes, use=reference", "/a", TRAIN, True),
+        ("* | CS: Use = Immediate", "/a", TRAIN, True),
+        ("* | CS: use=immediate", "/a", INPUT, False),
+        ("* | CS: use=reference, ai-train=yes", "/a", TRAIN, False),
+        ("* | CS: use=full", "/a", TRAIN, False),
+        ("* | CS: ai-train=no | CS: /a use=full", "/a", TRAIN, True),
+        pytest.param(f"* | CU: {'a=y, ' * 1000}train-ai=n", "/a", TRAIN, True, id="long"),
         # Our own choices.
         ("* | CU: train-ai=y | CU: / train-ai=n", "/a", TRAIN, True),
         ("* | CU: train-ai=n | CU: /a train-ai=", "/a", TRAIN, True),
@@ -95,7 +102,7 @@ def test_what_a_robots_txt_reserves(text, path, purpose, is_reserved):
     ["Train-AI=n", "train-ai=N", 'train-ai="n"', "train-ai=no", "train-ai=n,", "bots=n"],
 )
 def test_a_malformed_statement_says_nothing_and_is_reported(statement):
-    found = group(f"* | CU: {statement} | CS: use=reference | CU: /b train-ai=n, foo=y", TRAIN)
+    found = group(f"* | CU: {statement} | CS: use=full | CU: /b train-ai=n, foo=y", TRAIN)
     assert found.permits("/a")
     assert [line.number for line in found.malformed] == [2]
 

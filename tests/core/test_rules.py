@@ -179,11 +179,9 @@ def test_a_delay_belongs_to_the_agents_named_directly_above_it(text, delays):
         ("License: /all | UA: * | License: /star | Allow: /", ["/star"]),
         ("License: /all | UA: * | License: /star | Allow: / | UA: bot | Allow: /", ["/all"]),
         ("UA: bot | License: /own | UA: x | License: /theirs", ["/own"]),
-        ("UA: x | Allow: / |  | License: /all | License: /more", ["/all", "/more"]),
-        (
-            "UA: x | Allow: / |  | Sitemap: /s | License: HTTPS://a.example/l",
-            ["HTTPS://a.example/l"],
-        ),
+        ("UA: x | Allow: / |  | License: /theirs", []),
+        ("License: /all | UA: bot | Allow: / |  | # ours | License: /own", ["/own"]),
+        ("UA: * | Allow: / |  | Sitemap: /s | License: HTTPS://a.example", ["HTTPS://a.example"]),
         ("License: /all | License: /all | UA: bot | License: public domain", ["/all"]),
     ],
 )
@@ -199,7 +197,7 @@ def test_a_group_s_licenses_replace_the_site_s(text, urls):
         ("Disallow: /%E7", "Disallow: /%E8", ["Disallow: /%E8"], ["Disallow: /%E7"]),
         ("Crawl-delay: 1", "Crawl-delay: 2", ["Crawl-delay: 2"], ["Crawl-delay: 1"]),
         ("Allow: /", "Allow: / | Content-Signal: ai-train=no", ["Content-Signal: ai-train=no"], []),
-        ("Allow: /", "Allow: / | User-agent: x | Allow: / |  | License: /l", ["License: /l"], []),
+        ("Allow: /", "Allow: / |  | License: /l", ["License: /l"], []),
         ("Allow: /", "Allow: / | User-agent: x | License: /l | Content-Signal: a=no", [], []),
         ("Disallow: /é | Disallow: /é", "disalow:/%C3%a9 | Disallow:", [], []),
         ("Crawl-delay: 2", "Request-rate: 1/2s", [], []),

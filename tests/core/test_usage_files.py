@@ -60,7 +60,7 @@ def test_the_reserving_tdmrep_entry_is_named(encoding):
         ("", "not JSON"),
         ("<html>Not found</html>", "not JSON"),
         ("[" * 100_000, "not JSON"),
-        (tdm_file(("/", 1))[1:-1], "not a JSON array"),
+        ('{"error": "not found"}', 'entry 1 has no "tdm-reservation"'),
         (tdm_file(("/", 1)) + " " * tdmrep.MAX_BYTES, "larger than 524288 bytes"),
         ("[1]", "entry 1 is not a JSON object"),
         (tdm_file(("/b", 1), (None, 1)), 'entry 2 has no "location"'),
@@ -72,6 +72,22 @@ def test_what_is_malformed_in_tdmrep_is_reported_and_says_nothing(text, problem)
     document = tdmrep.TdmRep(text.encode())
     assert problem in document.problem
     assert refused_purposes(document) == ""
+
+
+@pytest.mark.parametrize(
+    ("text", "is_reserved"),
+    [
+        ('{"tdm-reservation": 1}', True),
+        ('{"tdm_reservation": 1, "tdm_policy": "/p"}', True),
+        ('[{"tdm-reservation": "1"}]', True),
+        ('{"tdm-reservation": 0}', False),
+        ('{"location": "/b", "tdm-reservation": 1}', False),
+    ],
+)
+def test_a_tdmrep_json_of_one_object_is_for_the_whole_site(text, is_reserved):
+    document = tdmrep.TdmRep(text.encode())
+    assert (document.reservation_for(SITE + "/a", TRAIN) is not None) is is_reserved
+    assert document.problem is None
 
 
 def test_a_malformed_tdmrep_entry_leaves_the_others_in_force():
@@ -98,11 +114,12 @@ def rsl_text(*contents):
 
 
 def rsl_document(*contents):
-    return rsl.read(rsl_text(*contents).encode(), LICENSE_URL, SITE)
+    return rsl.RslDocument(rsl_text(*contents).encode(), LICENSE_URL, SITE)
 
 
 PAID = '<payment type="crawl"><amount currency="EUR">1</amount></payment>'
-ALL = "search ai-input ai-train"
+FREE = '<payment type="free"/>'
+ALL, AI = "search ai-input ai-train", "ai-input ai-train"
 
 
 @pytest.mark.parametrize(
@@ -129,6 +146,18 @@ ALL = "search ai-input ai-train"
         ([permits("all") + PAID, permits("ai-input")], "search ai-train"),
         (["", permits("ai-train") + PAID], "ai-train"),
         ([permits("all"), prohibits("ai-train")], "ai-train"),
+        ([permits("all"), permits("ai-train") + PAID], "ai-train"),
+        ([permits("ai-all"), permits("ai-train") + PAID], "search ai-train"),
+        ([permits("ai-train"), permits("ai-train") + PAID], "search ai-input"),
+        ([permits("search"), prohibits("ai-input")], "ai-input ai-train"),
+        ([PAID, prohibits("ai-input")], ALL),
+        ([prohibits("ai-train"), permits("ai-train") + PAID], "ai-train"),
+        ([prohibits("ai-train"), prohibits("ai-input")], "ai-input ai-train"),
+        ([prohibits("ai-index")], "ai-input"),
+        ([prohibits("train-genai,ai-summarize")], "ai-input ai-train"),
+        ([permits("search ai-index train-genai")], "ai-input ai-train"),
+        ([permits("all"), permits("train-genai") + PAID], "ai-train"),
+        (['<legal type="warranty">ownership</legal><x:y xmlns:x="urn:x"/>'], ""),
     ],
 )
 def test_what_a_licence_grants(licenses, refused):
@@ -152,11 +181,22 @@ NO_TRAINING = content("/", prohibits("ai-train"))
         ([content("/", PAID), content("/a", '<payment type="free"/>')], ""),
         ([content("/", permits("all")), content("/*a$", PAID)], ALL),
         ([content("http://SHOP.example/a", prohibits("all"))], ALL),
+        ([content("https://www.shop.example/", prohibits("all"))], ALL),
+        ([content("/", permits("search")), content("/a", prohibits("ai-input"))], AI),
+        ([content("/", "", permits("ai-train") + PAID), content("/a", prohibits("ai-input"))], AI),
+        ([content("/", PAID), content("/a", prohibits("ai-input"))], ALL),
+        ([content("/", permits("search")), content("/a", FREE)], AI),
+        ([content("/", "", permits("ai-train") + PAID), content("/a", FREE)], "ai-train"),
+        ([content("/", PAID + "<reporting/>"), content("/a", FREE)], ALL),
+        ([content("/", PAID), content("/", FREE)], ALL),
+        ([content("/", permits("search")), content("/a", permits("ai-train"))], "search ai-input"),
+        ([content("", prohibits("ai-train")), content("/a", permits("all"))], "ai-train"),
+        ([content("", permits("all")), content("/a", prohibits("ai-train"))], "ai-train"),
         ([content("https://other.example/", prohibits("all"))], ""),
     ],
 )
 @pytest.mark.parametrize("order", [list, reversed])
-def test_the_narrowest_content_decides_in_any_order(contents, refused, order):
+def test_all_content_that_matches_applies_in_any_order(contents, refused, order):
     assert refused_purposes(rsl_document(*order(contents))) == refused
 
 
@@ -178,15 +218,15 @@ OPEN = rsl_text(content("/", permits("all")))
 
 @pytest.mark.parametrize("start", ["\ufeff", '\r\n<?xml version="1.0"?>'])
 def test_a_document_is_read_as_people_save_it(start):
-    assert rsl.read((start + OPEN).encode(), LICENSE_URL, SITE).problem is None
+    assert rsl.RslDocument((start + OPEN).encode(), LICENSE_URL, SITE).problem is None
 
 
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
-        ("", "not XML"),
+        (OPEN.replace("permits", "prohibit"), "no <prohibit> in <license>"),
         (OPEN[:-3], "not XML"),
-        ("<html/>", "its root is not <rsl"),
+        (OPEN.replace("<license>", prohibits("all") + "<license>"), "no <prohibits> in <content>"),
         (OPEN.replace("rslstandard.org", "a.example"), "its root is not <rsl"),
         (rsl_text(), "no <content>"),
         (rsl_text(content("/")), "lacks a url or <license>"),
@@ -197,17 +237,24 @@ def test_a_document_is_read_as_people_save_it(start):
     ids=range(9),
 )
 def test_an_invalid_document_grants_nothing(text, problem):
-    document = rsl.read(text.encode(), LICENSE_URL, SITE)
+    document = rsl.RslDocument(text.encode(), LICENSE_URL, SITE)
     assert problem in document.problem
     assert refused_purposes(document) == ALL
     assert document.reservation_for(SITE + "/a", frozenset()) is None
+
+
+@pytest.mark.parametrize(
+    "text", ["", "Terms", "%PDF-1.7", f"<!DOCTYPE html><html><pre>{OPEN[:60]}"]
+)
+def test_what_is_not_meant_as_rsl_says_nothing(text):
+    assert refused_purposes(rsl.RslDocument(text.encode(), LICENSE_URL, SITE)) == ""
 
 
 def test_an_entity_does_not_read_a_file(tmp_path):
     entity = tmp_path / "entity"
     entity.write_text("<unclosed")  # reading it would make the document "not XML"
     text = f'<!DOCTYPE rsl [<!ENTITY e SYSTEM "{entity.as_uri()}">]>' + OPEN.replace("all", "&e;")
-    assert "DOCTYPE" in rsl.read(text.encode(), LICENSE_URL, SITE).problem
+    assert "DOCTYPE" in rsl.RslDocument(text.encode(), LICENSE_URL, SITE).problem
 
 
 @pytest.mark.parametrize(
