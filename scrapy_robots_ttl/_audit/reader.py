@@ -4,25 +4,16 @@ import json
 import math
 from array import array
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from .._cli import files, output
-from .entries import DamagedLine, Entry, NewerFormat, StartLine, parse
-
-
-@dataclass(frozen=True)
-class Damage:
-    """Stands in for a line that cannot be read."""
-
-    #: "damaged_line", "torn_line" or "newer_format"
-    kind: str
-    detail: str
+from .entries import Damage, Entry, StartLine, parse
 
 
 class LogLine(NamedTuple):
     log: str
     number: int
+    text: str
     entry: Entry | Damage
 
 
@@ -42,78 +33,58 @@ def is_empty(path: str) -> bool:
 def _first_time(path: str) -> float:
     if files.is_stream(path):
         return math.inf
-    for _, line in _lines_of(path):
-        if not isinstance(line.entry, Damage):
-            return line.entry.time
-    return math.inf
+    times = (line.entry.time for line in _lines_of(path) if isinstance(line.entry, Entry))
+    return next(times, math.inf)
 
 
 def _without_copies(paths: Sequence[str], progress_label: str | None) -> Iterator[LogLine]:
-    copies = _Copies()
-    for path in paths:
-        is_first = True
-        for text, line in _lines_of(path, progress_label):
-            if is_first or isinstance(line.entry, StartLine):
-                copies.look_for(text, is_start=isinstance(line.entry, StartLine))
-                is_first = False
-            if copies.is_new(text):
-                yield line
-    if copies.lines:
-        output.note(f"lines that were given more than once count once ({copies.lines} left out)")
-
-
-def _lines_of(path: str, progress_label: str | None = None) -> Iterator[tuple[str, LogLine]]:
-    """Each line that is not blank, as text and as read."""
-    number = 0
-    try:
-        for number, text in enumerate(files.lines(path, progress_label), 1):
-            stripped = text.strip()
-            if stripped:
-                yield stripped, LogLine(path, number, _entry_of(text))
-    except files.BrokenGzip as error:
-        yield path, LogLine(path, number + 1, Damage("torn_line", str(error)))
-
-
-def _entry_of(text: str) -> Entry | Damage:
-    try:
-        return parse(json.loads(text))
-    except NewerFormat as error:
-        return Damage("newer_format", str(error))
-    except (DamagedLine, ValueError, RecursionError):
-        if text.endswith("\n") or len(text) == files.MAX_LINE:
-            return Damage("damaged_line", str(DamagedLine()))
-        return Damage("torn_line", "the last line is cut short, as by a crash")
-
-
-class _Copies:
-    """Finds a stretch of lines that repeats an earlier stretch, at 8 bytes for each line read.
+    """Skips each stretch of lines that repeats an earlier stretch, at 8 bytes for each line read.
 
     Equal lines alone prove nothing: versions 1 and 2 have no ids, so two requests for one URL in
     one millisecond are two equal lines. A copy begins where a log or a run begins.
     """
+    hashes = array("q")
+    # Where each start line is in the hashes, so that many runs need no search.
+    starts: dict[str, int] = {}
+    copied = 0
+    for path in paths:
+        # The hashes of the stretch that the coming lines may repeat.
+        original: Iterator[int] | None = None
+        for line in _lines_of(path, progress_label):
+            digest = hash(line.text)
+            if isinstance(line.entry, StartLine):
+                original = _from(starts.setdefault(line.text, len(hashes)), hashes)
+            elif original is None:
+                original = _from(hashes.index(digest) if digest in hashes else len(hashes), hashes)
+            if next(original, None) == digest:
+                copied += 1
+            else:
+                hashes.append(digest)
+                yield line
+    if copied:
+        output.note(f"lines that were given more than once count once ({copied} left out)")
 
-    def __init__(self) -> None:
-        self.lines = 0
-        self._hashes = array("q")
-        #: Where each start line is in the hashes, so that many runs need no search.
-        self._starts: dict[str, int] = {}
-        #: While a copy is being read, the hashes of its original.
-        self._expected: Iterator[int] = iter(())
 
-    def look_for(self, text: str, *, is_start: bool) -> None:
-        """A copy may begin with this line."""
-        end = len(self._hashes)
-        if is_start:
-            start = self._starts.setdefault(text, end)
-        elif hash(text) in self._hashes:
-            start = self._hashes.index(hash(text))
-        else:
-            start = end
-        self._expected = (self._hashes[index] for index in range(start, end))
+def _from(start: int, hashes: Sequence[int]) -> Iterator[int]:
+    return (hashes[index] for index in range(start, len(hashes)))
 
-    def is_new(self, text: str) -> bool:
-        if next(self._expected, None) == hash(text):
-            self.lines += 1
-            return False
-        self._hashes.append(hash(text))
-        return True
+
+def _lines_of(path: str, progress_label: str | None = None) -> Iterator[LogLine]:
+    """Those that are not blank."""
+    number = 0
+    try:
+        for number, text in enumerate(files.lines(path, progress_label), 1):
+            if stripped := text.strip():
+                yield LogLine(path, number, stripped, entry_of(text))
+    except files.BrokenGzip as error:
+        yield LogLine(path, number + 1, path, Damage("torn_line", str(error)))
+
+
+def entry_of(text: str) -> Entry | Damage:
+    try:
+        # msgspec's own decoder refuses the lone surrogates that stand for a file's odd bytes.
+        return parse(json.loads(text))
+    except (ValueError, RecursionError):
+        if text.endswith("\n") or len(text) == files.MAX_LINE:
+            return Damage()
+        return Damage("torn_line", "the last line is cut short, as by a crash")

@@ -1,9 +1,9 @@
 """The robots.txt and usage files that audit logs hold, and what they say to a decision's agent."""
 
 import hashlib
-import sqlite3
 from functools import lru_cache
 
+from .._cli.spool import Spool
 from .._gate.decision import Reason
 from .._purposes.files import UsageFile
 from .._robotstxt.groups import Group
@@ -11,9 +11,9 @@ from .._robotstxt.labels import Purpose, UsagePolicy
 from .._rules.effective import EffectiveRules, ParsedFile
 from .._rules.policy import RulesState
 from .._rules.record import RobotsFile
-from .._settings.words import UsageFileKind
-from .entries import DecisionLine, FileLine, UsageFileName
+from .entries import Damage, DecisionLine, FileLine, UsageFileName
 
+CHANGED_FILE = Damage("changed_file", "the body does not match its sha256")
 _GROUPS_KEPT = 1024
 _DELAYS_KEPT = 65_536
 
@@ -29,97 +29,67 @@ class _AllowedByOtherParser(Group):
 
 
 class RecordedFiles:
-    """The bodies wait in a temporary file, since a broad crawl has very many."""
-
     def __init__(self) -> None:
-        self._db = sqlite3.connect("")
-        self._db.execute("CREATE TABLE files (sha256 PRIMARY KEY, body)")
+        #: For the hash of each file in the logs, whether they hold a whole copy.
+        self.is_whole: dict[str, bool] = {}
+        self._bodies = Spool()
         self._parsed = lru_cache(_GROUPS_KEPT)(self._parse)
         self._usage_file = lru_cache(_GROUPS_KEPT)(self._read_usage_file)
         self._delay = lru_cache(_DELAYS_KEPT)(self._read_delay)
 
     def add(self, line: FileLine) -> bool:
         """False if the body does not match its hash. Such a body is never used."""
-        if hashlib.sha256(line.body).hexdigest() != line.sha256:
-            self._db.execute("INSERT OR IGNORE INTO files VALUES (?, NULL)", _key(line.sha256))
+        self.is_whole.setdefault(line.sha256, False)
+        try:
+            body = line.body.encode(errors="surrogateescape")
+        except UnicodeEncodeError:
             return False
-        self._db.execute("REPLACE INTO files VALUES (?, ?)", (*_key(line.sha256), line.body))
+        if hashlib.sha256(body).hexdigest() != line.sha256:
+            return False
+        if not self.is_whole[line.sha256]:
+            self._bodies.add(line.sha256, body)
+            self.is_whole[line.sha256] = True
         return True
-
-    def __len__(self) -> int:
-        return int(self._db.execute("SELECT count(*) FROM files").fetchone()[0])
-
-    def __contains__(self, sha256: str) -> bool:
-        found = self._db.execute("SELECT 1 FROM files WHERE sha256 = ?", _key(sha256))
-        return found.fetchone() is not None
 
     def rules_for(self, decision: DecisionLine) -> EffectiveRules | None:
         """All that the decision went by. None if the logs lack a whole copy of some file."""
-        parsed, purposes = self.parsed_for(decision), stance_of(decision).purposes
-        if parsed is None and decision.sha256 is not None:
+        if not all(map(self.is_whole.get, hashes_in(decision))):
             return None
-        try:
-            usage_files = tuple(
-                self._usage_file(name, decision.origin, purposes) for name in decision.usage_files
-            )
-        except KeyError:
-            return None
-        state = RulesState.IN_DATE
-        return EffectiveRules(
-            decision.origin, decision.agent, state, parsed, usage_files=usage_files
-        )
+        origin, purposes = decision.origin, frozenset(decision.purposes)
+        parsed = self.parsed_for(decision, decision.sha256)
+        files = tuple(self._usage_file(name, origin, purposes) for name in decision.usage_files)
+        return EffectiveRules(origin, decision.agent, RulesState.IN_DATE, parsed, usage_files=files)
 
-    def parsed_for(self, decision: DecisionLine) -> ParsedFile | None:
-        """None if the decision names no file, or the logs have no whole copy of it."""
-        try:
-            return self._parsed(
-                decision.sha256, decision.agent, stance_of(decision), decision.has_other_parser
-            )
-        except KeyError:
+    def parsed_for(self, decision: DecisionLine, sha256: str | None) -> ParsedFile | None:
+        """A robots.txt as the decision's crawl reads it. None if the logs have no whole copy."""
+        if sha256 is None or not self.is_whole.get(sha256):
             return None
+        return self._parsed(sha256, decision.agent, decision.usage_policy, decision.parser)
 
     def delay_for(self, decision: DecisionLine) -> float | None:
         """The gap that the decision's file asks of its agent. None if that is not known."""
         if decision.sha256 is None:
             return 0.0 if decision.reason == Reason.NO_RULES else None
-        try:
-            return self._delay(decision.sha256, decision.agent)
-        except KeyError:
+        if not self.is_whole.get(decision.sha256):
             return None
+        return self._delay(decision.sha256, decision.agent)
 
-    def close(self) -> None:
-        self._db.close()
-
-    def _parse(
-        self, sha256: str, agent: str, stance: UsagePolicy, has_other_parser: bool
-    ) -> ParsedFile:
-        body = self._body(sha256)
-        copy = RobotsFile(body, source="", status=200, fetched_at=0.0)
-        if has_other_parser:
-            return ParsedFile(copy, _AllowedByOtherParser(body, agent, stance))
-        return ParsedFile(copy, Group(body, agent, stance))
+    def _parse(self, sha256: str, agent: str, usage: UsagePolicy, parser: str | None) -> ParsedFile:
+        body = next(self._bodies.get(sha256))
+        group = (_AllowedByOtherParser if parser else Group)(body, agent, usage)
+        return ParsedFile(RobotsFile(body, source="", status=200, fetched_at=0.0), group)
 
     def _read_usage_file(
         self, name: UsageFileName, origin: str, purposes: frozenset[Purpose]
     ) -> UsageFile:
-        kind, url, sha256, missing = name
-        return UsageFile(UsageFileKind(kind), url, origin, purposes, self._body(sha256), missing)
+        body = next(self._bodies.get(name.sha256))
+        return UsageFile(name.kind, name.source, origin, purposes, body, name.missing)
 
     def _read_delay(self, sha256: str, agent: str) -> float:
-        return Group(self._body(sha256), agent).delay
-
-    def _body(self, sha256: str | None) -> bytes:
-        """Raises KeyError, which the caches do not remember: the file may yet come."""
-        query = "SELECT body FROM files WHERE sha256 = ? AND body IS NOT NULL"
-        for (body,) in self._db.execute(query, _key(sha256 or "")):
-            return bytes(body)
-        raise KeyError(sha256)
+        return Group(next(self._bodies.get(sha256)), agent).delay
 
 
-def stance_of(decision: DecisionLine) -> UsagePolicy:
-    return UsagePolicy(frozenset(map(Purpose, decision.purposes)), frozenset(decision.also_obey))
-
-
-def _key(sha256: str) -> tuple[bytes]:
-    # As bytes, since SQLite refuses the lone surrogates that a damaged line may hold.
-    return (sha256.encode(errors="replace"),)
+def hashes_in(decision: DecisionLine) -> list[str]:
+    """Of its robots.txt and its usage files."""
+    hashes = [decision.sha256, *(name.sha256 for name in decision.usage_files)]
+    return [sha256 for sha256 in hashes if sha256 is not None]

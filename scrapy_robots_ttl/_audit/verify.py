@@ -1,66 +1,220 @@
-"""``scrapy robots verify``: replay audit logs offline."""
+"""``scrapy robots verify``: where audit logs disagree with their own files, or break the pace."""
 
-from collections.abc import Iterable
-from contextlib import closing
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
+from msgspec.structs import replace
 from scrapy.exceptions import UsageError
 
 from .._cli import output
 from .._cli.exits import Exit
 from .._cli.inquiry import Call
+from .._cli.spool import Spool
+from .._gate.decision import BY_RULE, LETS_OUT, WITHOUT_CONSENT, Decision, Reason
+from .._gate.reasons import rule_words
+from .._gate.verdict import VerdictPolicy, judge
+from .._purposes import page
+from .._reporting.fates import Fate
+from .._robotstxt.groups import as_rule
 from .._robotstxt.labels import Purpose
 from .._settings import values
+from .._surfaces.registry import Registry
 from . import reader
-from .findings import Finding, Replay
+from .entries import Damage, DecisionLine, FileLine
+from .log import UNCHECKED
+from .pace import Sent, gaps
+from .recorded import CHANGED_FILE, RecordedFiles, hashes_in
+
+#: A log holds the site's rules, not the user's surfaces and limits, so only the rules are replayed.
+_RULES_ALONE = VerdictPolicy(Registry(), declared_only=False, obeys_delay=False, max_delay=math.inf)
+_NEEDS_A_FILE = {Reason.ALLOWED, Reason.STALE, *BY_RULE}
+#: These refuse a request whatever the file says of its path.
+_NOT_BY_PATH = {"max_delay", "backoff", "unavailable", "origin_closed", "skipped_check"}
+#: What the files do with a URL. Under any other reason, they allow it.
+_VERBS: dict[str, str] = {Reason.DISALLOWED: "disallows", Reason.RESERVED: "reserves"}
+
+
+class Finding(NamedTuple):
+    log: str
+    line: int
+    kind: str
+    url: str | None
+    detail: str
+
+
+class _Fault(NamedTuple):
+    kind: str
+    detail: str
 
 
 def run(call: Call) -> Exit:
     if not call.args:
         raise UsageError("verify takes the paths of audit logs")
-    for path in call.args:
-        if reader.is_empty(path):
-            raise UsageError(f"{path} is empty, and an audit log has at least its start line")
+    for path in filter(reader.is_empty, call.args):
+        raise UsageError(f"{path} is empty, and an audit log has at least its start line")
     purposes = values.read("--purpose", ",".join(call.opts.purpose or []), values.any_of(Purpose))
-    with closing(Replay(purposes)) as replay:
-        # Findings are printed as they come, since there can be one for every line.
-        findings = replay.findings(reader.read(call.args))
-        if call.as_json:
-            count = _print_json(findings, replay)
-        else:
-            count = _print_text(findings, replay, names_the_log=len(call.args) > 1)
-    if count:
-        return Exit.FAILED
-    return Exit.FINE
+    replay = Replay(purposes)
+    # Findings are printed as they come, since there can be one for every line.
+    findings = replay.findings(reader.read(call.args))
+    if call.as_json:
+        count = output.long_document("findings", map(Finding._asdict, findings), replay.totals)
+    else:
+        count = _print(findings, replay, names_the_log=len(call.args) > 1)
+    return Exit.FAILED if count else Exit.FINE
 
 
-def _print_json(findings: Iterable[Finding], replay: Replay) -> int:
-    document = output.StreamedDocument("findings")
-    for finding in findings:
-        document.add(finding._asdict())
-    document.end(
-        decisions=replay.decisions,
-        files=len(replay.files),
-        not_replayed=replay.not_replayed,
-        pace_unknown=replay.pace_unknown,
+class Replay:
+    def __init__(self, purposes: frozenset[Purpose] = frozenset()) -> None:
+        """*purposes* are asked of the recorded files, whatever the crawl's own were."""
+        self._purposes = tuple(sorted(purposes))
+        self._files = RecordedFiles()
+        #: By pace group. Logs overlap in time, so they have to be sorted.
+        self._sent = Spool()
+        self.totals = {"decisions": 0, "files": 0, "not_replayed": 0, "pace_unknown": 0}
+
+    def findings(self, lines: Iterable[reader.LogLine]) -> Iterator[Finding]:
+        """Those of single lines as they are read, and then those of the pace."""
+        for log, number, _, entry in lines:
+            if isinstance(entry, Damage):
+                yield Finding(log, number, entry.kind, None, entry.detail)
+            elif isinstance(entry, FileLine) and not self._files.add(entry):
+                yield Finding(log, number, CHANGED_FILE.kind, entry.source, CHANGED_FILE.detail)
+            elif isinstance(entry, DecisionLine):
+                self._count(entry, log, number)
+                if fault := self._fault_of(entry):
+                    yield Finding(log, number, fault.kind, entry.url, fault.detail)
+        self.totals["files"] = len(self._files.is_whole)
+        for pace_group, requests in self._sent.groups():
+            yield from _too_fast(pace_group, map(Sent._make, requests))
+
+    def _count(self, decision: DecisionLine, log: str, number: int) -> None:
+        self.totals["decisions"] += 1
+        if decision.fate is Fate.SENT and decision.is_old:
+            self.totals["pace_unknown"] += 1
+        elif decision.fate is Fate.SENT:
+            request = Sent.of(decision, self._files, about=(log, number, decision.url))
+            self._sent.add(decision.pace_group, tuple(request), rank=request.time)
+
+    def _fault_of(self, decision: DecisionLine) -> _Fault | None:
+        if contradiction := _contradiction_in(decision):
+            return _Fault("disagrees", contradiction)
+        if decision.reason in WITHOUT_CONSENT:
+            return _without_consent(decision)
+        if decision.signals is not None:
+            return _replay_response(decision)
+        hashes = hashes_in(decision)
+        if not hashes and decision.reason in _NEEDS_A_FILE:
+            return _Fault("missing_file", "it names no robots.txt")
+        for sha256 in hashes:
+            if sha256 not in self._files.is_whole:
+                file = "robots.txt" if sha256 == decision.sha256 else "tdmrep.json or RSL document"
+                return _Fault("missing_file", f"its {file} is not in the log")
+        if not hashes or decision.reason in _NOT_BY_PATH:
+            return None
+        if decision.allowed and self._purposes:
+            replayed = self._judge(replace(decision, purposes=self._purposes))
+            if replayed is not None and replayed.reason is Reason.RESERVED:
+                return _Fault("reserved", rule_words(replayed.rule))
+        return self._replay_request(decision)
+
+    def _replay_request(self, decision: DecisionLine) -> _Fault | None:
+        if decision.parser and decision.reason != Reason.RESERVED:
+            self.totals["not_replayed"] += 1
+            return None
+        replayed = self._judge(decision)
+        if replayed is None:
+            return None  # the changed file is the finding
+        verb = _VERBS.get(replayed.reason, "allows")
+        is_same_rule = replayed.rule == decision.rule or self._names_another_match(decision)
+        if verb == _VERBS.get(decision.reason, "allows") and is_same_rule:
+            return None
+        return _disagrees(decision, f"the recorded file {verb} it ({rule_words(replayed.rule)})")
+
+    def _names_another_match(self, decision: DecisionLine) -> bool:
+        """Of several lines that give the same verdict, earlier releases could name another."""
+        parsed, rule = self._files.parsed_for(decision, decision.sha256), decision.rule
+        if not decision.is_old or parsed is None or rule is None:
+            return False
+        is_in_file = rule in map(as_rule, parsed.group.rules)
+        return is_in_file and rule.allow is (decision.reason != Reason.DISALLOWED)
+
+    def _judge(self, decision: DecisionLine) -> Decision | None:
+        rules = self._files.rules_for(decision)
+        if rules is None:
+            return None
+        verdict = judge(decision.url, rules, _RULES_ALONE, is_usage_file=decision.is_usage_file)
+        return verdict.decision()
+
+
+def _contradiction_in(decision: DecisionLine) -> str | None:
+    if decision.reason == UNCHECKED:
+        if decision.fate is not Fate.CACHED:
+            return f"only a page from the cache can be {UNCHECKED}"
+    elif decision.allowed is not (decision.reason in LETS_OUT):
+        return f"'allowed' does not go with the reason {decision.reason}"
+    if decision.fate is Fate.SENT and not decision.allowed:
+        return f"it was sent although the reason is {decision.reason}"
+    return None
+
+
+def _without_consent(decision: DecisionLine) -> _Fault:
+    detail = decision.reason
+    if decision.rule is not None:
+        detail += f" ({rule_words(decision.rule)})"
+    if decision.fate is Fate.CACHED:
+        detail += ", served from the cache"
+    return _Fault("without_consent", detail)
+
+
+def _replay_response(decision: DecisionLine) -> _Fault | None:
+    signals = [page.Signal(*signal) for signal in decision.signals or ()]
+    purposes, then, rule = frozenset(decision.purposes), decision.time / 1000, decision.rule
+    reading = page.read(
+        signals, decision.agent, purposes, then, decision.is_image, decision.is_sitemap
     )
-    return document.count
+    if decision.reason == Reason.RESERVED and rule and rule.text in map(str, reading.noes):
+        return None
+    return _disagrees(decision, "the recorded headers and tags give another verdict")
 
 
-def _print_text(findings: Iterable[Finding], replay: Replay, *, names_the_log: bool) -> int:
-    count = 0
+def _disagrees(decision: DecisionLine, detail: str) -> _Fault:
+    if decision.is_old:
+        detail += (
+            "; an earlier release wrote this line, and its reading may have been corrected since"
+        )
+    return _Fault("disagrees", detail)
+
+
+def _too_fast(pace_group: str, requests: Iterable[Sent]) -> Iterator[Finding]:
+    for first, second, gap, pace in gaps(requests):
+        if pace is None:
+            continue
+        (first_log, first_line, _), (log, line, url) = first.about, second.about
+        where = f"line {first_line}" if first_log == log else f"line {first_line} of {first_log}"
+        detail = (
+            f"{gap:g} s after the request at {where}, where the pace of {pace_group} is {pace:g} s"
+        )
+        if second.in_force < pace:
+            detail += "; the crawl did not go by that, as when ROBOTS_TTL_CRAWL_DELAY is False"
+        elif first.run != second.run:
+            detail += "; these are two runs, which share a pace only through a ROBOTS_TTL_STORE"
+        yield Finding(log, line, "too_fast", url, detail)
+
+
+def _print(findings: Iterable[Finding], replay: Replay, *, names_the_log: bool) -> int:
+    count, totals = 0, replay.totals
     for finding in findings:
         count += 1
-        where = f"line {finding.line}"
-        if names_the_log:
-            where = f"{finding.log}, {where}"
+        where = f"{finding.log}, line {finding.line}" if names_the_log else f"line {finding.line}"
         parts = (where, finding.kind.replace("_", " "), finding.url, finding.detail)
         output.say(": ".join(filter(None, parts)))
-    output.totals({"Decisions": replay.decisions, "Files": len(replay.files), "Findings": count})
-    if replay.not_replayed:
-        output.say(f"Made by another ROBOTSTXT_PARSER, not replayed: {replay.not_replayed}.")
-    if replay.pace_unknown:
+    output.totals({"Decisions": totals["decisions"], "Files": totals["files"], "Findings": count})
+    if totals["not_replayed"]:
+        output.say(f"Made by another ROBOTSTXT_PARSER, not replayed: {totals['not_replayed']}.")
+    if totals["pace_unknown"]:
         output.note(
-            f"whether {replay.pace_unknown} requests kept the pace is unknown: an earlier release "
-            "logged them, which did not tell a request from a page of the HTTP cache"
+            f"whether {totals['pace_unknown']} requests kept the pace is unknown: an earlier "
+            "release logged them, which did not tell a request from a page of the HTTP cache"
         )
     return count

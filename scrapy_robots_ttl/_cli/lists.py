@@ -145,12 +145,10 @@ class _Listing:
         return sum(signs) >= 2
 
     def _of_audit_line(self, line: int, fields: dict[str, Any]) -> Iterator[Listed]:
-        try:
-            entry = entries.parse(fields)
-        except (entries.DamagedLine, entries.NewerFormat) as error:
-            self._skip(line, str(error))
-            return
-        if isinstance(entry, entries.DecisionLine) and entry.fate not in entries.ON_A_RESPONSE:
+        entry = entries.parse(fields)
+        if isinstance(entry, entries.Damage):
+            self._skip(line, entry.detail)
+        elif isinstance(entry, entries.DecisionLine) and entry.fate not in entries.ON_A_RESPONSE:
             was_judged = entry.reason not in WITHOUT_CONSENT and entry.reason != UNCHECKED
             yield Listed(entry.url, entry.spider, entry.allowed and was_judged)
 

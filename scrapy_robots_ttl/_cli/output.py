@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -33,8 +33,8 @@ def _encodable(text: str) -> str:
     return escaped(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
-def say(line: str = "") -> None:
-    print(_encodable(line))
+def say(*lines: str) -> None:
+    print(*map(_encodable, lines), sep="\n")
 
 
 def note(message: str) -> None:
@@ -45,22 +45,14 @@ def document(**fields: object) -> None:
     print(json.dumps({"version": FORMAT, **fields}, indent=2))
 
 
-class StreamedDocument:
-    """A JSON document whose one long list is printed as it grows."""
-
-    def __init__(self, list_name: str) -> None:
-        self.count = 0
-        print(f'{{"version": {FORMAT}, "{list_name}": [', end="")
-
-    def add(self, value: object) -> None:
-        if self.count:
-            print(",", end="")
-        print("\n  " + json.dumps(value), end="")
-        self.count += 1
-
-    def end(self, **fields: object) -> None:
-        members = [f", {json.dumps(name)}: {json.dumps(value)}" for name, value in fields.items()]
-        print("\n]" + "".join(members) + "}")
+def long_document(name: str, values: Iterable[object], fields: Mapping[str, object]) -> int:
+    """Prints a list as it comes, and then the other *fields*. Returns the list's length."""
+    count = 0
+    print(f'{{"version": {FORMAT}, "{name}": [', end="")
+    for count, value in enumerate(values, 1):
+        print("," * (count > 1) + "\n  " + json.dumps(value), end="")
+    print("\n], " + json.dumps(fields).removeprefix("{"))
+    return count
 
 
 def totals(counts: dict[str, int]) -> None:

@@ -1,14 +1,13 @@
 import json
 import os
 import tracemalloc
-from contextlib import closing
 
 import pytest
 import scrapy
 from scrapy.robotstxt import RobotParser
 
 from scrapy_robots_ttl._audit import reader
-from scrapy_robots_ttl._audit.findings import Replay
+from scrapy_robots_ttl._audit.verify import Replay
 from tests.support.audit_logs import Run
 from tests.support.crawling import ADDON, crawl, crawl_together, logged, sleep, with_middleware
 from tests.support.site import RULES, Reply, in_turn, paced, status
@@ -91,12 +90,12 @@ def test_verify_keeps_no_decision_in_memory(log):
     log.write_text("".join(run.request(f"https://a.example/{n}", n, pace=1) for n in range(2000)))
     tracemalloc.start()
     try:
-        with closing(Replay()) as replay:
-            assert list(replay.findings(reader.read([str(log)]))) == []
+        replay = Replay()
+        assert list(replay.findings(reader.read([str(log)]))) == []
         assert tracemalloc.get_traced_memory()[1] < 250_000
     finally:
         tracemalloc.stop()
-    assert replay.decisions == 2000
+    assert replay.totals["decisions"] == 2000
 
 
 @pytest.mark.logs_errors

@@ -9,10 +9,8 @@ import lxml.html
 import pytest
 
 from scrapy_robots_ttl._audit import reader
-from scrapy_robots_ttl._audit.report import as_html, as_json, as_table, batches
-from scrapy_robots_ttl._audit.report.account import Account
-from scrapy_robots_ttl._audit.report.histogram import Histogram
-from scrapy_robots_ttl._audit.report.selection import Selection
+from scrapy_robots_ttl._audit.report import logs
+from scrapy_robots_ttl._audit.report.command import WRITERS
 from tests.support.audit_logs import Run
 from tests.support.site import RULES, paced
 
@@ -26,10 +24,9 @@ def printed(tmp_path, capsys):
     def run(form, lines, *prefixes):
         log = tmp_path / "audit.jsonl"
         log.write_text("".join(lines))
-        account = Account(Selection(list(prefixes)))
-        account.read(reader.read([str(log)]))
-        form.write(account)
-        account.close()
+        read = logs.Logs(prefixes)
+        read.read(reader.read([str(log)]))
+        WRITERS[form](read)
         return capsys.readouterr().out
 
     return run
@@ -37,7 +34,7 @@ def printed(tmp_path, capsys):
 
 @pytest.fixture
 def reported(printed):
-    return lambda *args: json.loads(printed(as_json, *args))["sites"]
+    return lambda *args: json.loads(printed("json", *args))["sites"]
 
 
 def a_morning():
@@ -119,7 +116,7 @@ def test_the_json(reported):
 
 def test_it_is_the_same_when_the_batches_go_to_disk_early(reported, monkeypatch):
     whole = reported(a_morning())
-    monkeypatch.setattr(batches, "_MAX_LINES", 2)
+    monkeypatch.setattr(logs, "_MAX_LINES", 2)
     assert reported(a_morning()) == whole
 
 
@@ -144,7 +141,7 @@ def test_a_crawl_that_ignored_the_delay_is_not_reported_as_keeping_it(reported, 
     (site,) = reported(lines)
     assert site["pace"] == 2
     assert site["too_fast"] == 2
-    assert "2 requests came sooner than the pace allowed." in printed(as_html, lines)
+    assert "2 requests came sooner than the pace allowed." in printed("html", lines)
 
 
 def neighbours():
@@ -160,7 +157,7 @@ def neighbours():
     ]
 
 
-@pytest.mark.parametrize("form", [as_table, as_html])
+@pytest.mark.parametrize("form", ["table", "html"])
 def test_a_report_for_one_site_names_no_other(printed, form):
     assert "secret" in printed(form, neighbours())
     text = printed(form, neighbours(), A)
@@ -195,7 +192,7 @@ def test_the_page_is_self_contained_and_a_site_s_text_stays_text(printed, sites)
             run.request(origin, 2, f"{paced(1)}Disallow: /{markup}\n", 1, agent=markup),
             run.pause(origin, 3, 1, markup, markup),
         ]
-    text = printed(as_html, lines)
+    text = printed("html", lines)
     page = lxml.html.fromstring(text)
     assert text.isascii()
     assert page.xpath("//script | //img | //link | //@src") == []
@@ -205,37 +202,33 @@ def test_the_page_is_self_contained_and_a_site_s_text_stays_text(printed, sites)
     assert (
         added == ['+ Disallow: /"><script>alert(1)</script><img src=//x>\\u202e\\x1b\u00e9'] * sites
     )
-    assert "\x1b" not in printed(as_table, lines)
+    assert "\x1b" not in printed("table", lines)
 
 
 def test_the_overview_puts_the_sites_with_faults_first(printed):
     run = Run()
     lines = [run.request(A, at, paced(1), 1) for at in (0, 1)]
     lines += [run.request("https://z.example", at, paced(1), 1) for at in (0, 0.5)]
-    page = lxml.html.fromstring(printed(as_html, lines))
+    page = lxml.html.fromstring(printed("html", lines))
     assert page.xpath("//td/a/text()") == ["https://z.example", A]
 
 
 @pytest.mark.parametrize("pace", [0.05, 0.3, 1, 7, 200])
 def test_the_bars_of_an_obedient_crawl_reach_the_limit_and_never_pass_it(printed, pace):
     run = Run()
-    page = printed(as_html, [run.request(A, n * pace, paced(pace), pace) for n in range(150)])
+    page = printed("html", [run.request(A, n * pace, paced(pace), pace) for n in range(150)])
     (bars,) = lxml.html.fromstring(page).xpath("//path[@class='bar']/@d")
     (limit,) = lxml.html.fromstring(page).xpath("//path[@class='limit']/@d")
     highest_bar = min(map(float, re.findall(r"V([\d.]+)h", bars)))
     assert highest_bar == float(re.fullmatch(r"M[\d.]+ ([\d.]+)H[\d.]+", limit)[1])
 
 
-@pytest.mark.parametrize("span", [50, 10**5, 10**9, 8 * 10**12])
-def test_the_histogram_loses_no_request_as_it_widens(span):
-    histogram, dice = Histogram(), random.Random(span)
-    times = sorted(dice.randrange(span) for _ in range(500))
-    for time in times:
-        histogram.add(time, 1, is_too_fast=False)
-    assert len(histogram.bars) <= 120
-    for index, bar in histogram.bars.items():
-        assert bar.requests == sum(time // histogram.width == index for time in times)
-    assert sum(bar.requests for bar in histogram.bars.values()) == 500
+@pytest.mark.parametrize("span", [0.05, 100, 10**6, 6 * 10**9])
+def test_a_chart_of_any_span_has_few_bars(printed, span):
+    run, dice = Run(), random.Random(span)
+    page = printed("html", [run.request(A, dice.uniform(0, span)) for _ in range(500)])
+    (bars,) = lxml.html.fromstring(page).xpath("//path[@class='bar']/@d")
+    assert 1 <= bars.count("M") <= 120
 
 
 def test_damage_is_named_and_the_rest_is_read(project):
@@ -261,5 +254,5 @@ def test_no_value_in_any_field_stops_the_report(printed, value):
     entries = [json.loads(line) for line in "".join(a_morning()[:5]).splitlines()]
     lines = [json.dumps(entry | {key: value}) + "\n" for entry in entries for key in entry]
     lines.append(Run().request("https://whole.example", 0))
-    for form in (as_table, as_json, as_html):
+    for form in ("table", "json", "html"):
         assert "https://whole.example" in printed(form, lines)

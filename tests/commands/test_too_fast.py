@@ -2,12 +2,11 @@
 
 import gzip
 import json
-from contextlib import closing
 
 import pytest
 
 from scrapy_robots_ttl._audit import reader
-from scrapy_robots_ttl._audit.findings import Replay
+from scrapy_robots_ttl._audit.verify import Replay
 from tests.support.audit_logs import Run
 from tests.support.site import RULES, paced
 
@@ -19,8 +18,7 @@ IGNORED = {"robots": paced(1), "pace": 0}
 
 
 def findings(*logs):
-    with closing(Replay()) as replay:
-        return list(replay.findings(reader.read(list(map(str, logs)))))
+    return list(Replay().findings(reader.read(list(map(str, logs)))))
 
 
 @pytest.mark.parametrize(

@@ -1,34 +1,31 @@
 """The report for programs. What a log does not say is null."""
 
+from dataclasses import asdict
+
 from ..._cli import output
 from ..._gate.decision import rule_fields
 from ..._reporting.fates import Fate
-from ..._robotstxt.groups import Rule
 from ..._text import timestamp
-from .account import Account
-from .pacing import Pace, PaceKept
-from .site import Change, Examples, Grounds, PauseCause, Pauses, Site
+from .logs import Logs
+from .site import Change, PacedRequests, PausesAsked, Site
 
-Fields = dict[str, object]
-
-
-def write(account: Account) -> None:
-    document = output.StreamedDocument("sites")
-    for site in account.sites():
-        document.add(_site(site))
-    damage = [one._asdict() for one in account.damage]
-    document.end(damaged_lines=account.damaged_lines, damage=damage)
+_Fields = dict[str, object]
 
 
-def _site(site: Site) -> Fields:
+def write(logs: Logs) -> None:
+    damage = {"damaged_lines": logs.damaged_lines, "damage": logs.damage}
+    output.long_document("sites", map(_site, logs.sites()), damage)
+
+
+def _site(site: Site) -> _Fields:
+    is_all_old = 0 < site.old_decisions == site.fates.total()
     return {
         "origin": site.origin,
-        "first": _time(site.first),
-        "last": _time(site.last),
-        "sent": site.fates[Fate.SENT],
-        "refused": site.fates[Fate.REFUSED],
-        "cached": site.unless_old(site.fates[Fate.CACHED]),
-        "kept": site.unless_old(site.fates[Fate.KEPT]),
+        **_period(site),
+        "sent": site.sent,
+        "refused": site.refused,
+        "cached": None if is_all_old else site.fates[Fate.CACHED],
+        "kept": None if is_all_old else site.fates[Fate.KEPT],
         "withheld": site.fates[Fate.WITHHELD],
         "delivered": site.fates[Fate.DELIVERED],
         "without_consent": site.without_consent,
@@ -36,70 +33,53 @@ def _site(site: Site) -> Fields:
         "pace": site.pace.seconds,
         "pace_asked_by": site.pace.asked_by,
         "pace_groups": sorted(site.pace_groups),
-        "least_gap": site.pacing.least_gap,
-        "too_fast": site.unless_old(site.pacing.too_fast),
-        "paces": [_pace(pace, kept) for pace, kept in site.pacing.paces.items()],
-        "pauses": [_pauses(cause, pauses) for cause, pauses in site.pauses.items()],
-        "statuses": site.statuses,
+        "least_gap": site.least_gap,
+        "too_fast": None if is_all_old else len(site.too_fast),
+        "paces": [
+            {
+                "pace": pace.seconds,
+                "asked_by": pace.asked_by,
+                **_period(paced),
+                "sent": len(paced.times),
+                "least_gap": paced.least_gap,
+            }
+            for pace, paced in site.paces.items()
+        ],
+        "pauses": [
+            {**asdict(pauses), **_period(pauses), "seconds": round(pauses.seconds, 3)}
+            for pauses in site.pauses.values()
+        ],
+        "statuses": dict(sorted(site.statuses.items())),
         "errors": site.errors,
         "agents": sorted(site.agents),
         "user_agents": sorted(filter(None, site.user_agents)),
         "spiders": sorted(site.spiders),
         "jobs": sorted(filter(None, site.jobs)),
-        "decisions": [_decisions(grounds, found) for grounds, found in site.grounds.items()],
-        "changes": [_change(change) for change in site.changes],
+        "decisions": [
+            {
+                "fate": found.first.fate,
+                "reason": found.first.reason,
+                "rule": rule_fields(found.first.rule),
+                "count": found.count,
+                "url": found.first.url,
+            }
+            for found in site.decisions.values()
+        ],
+        "changes": list(map(_change, site.changes)),
     }
 
 
-def _pace(pace: Pace, kept: PaceKept) -> Fields:
+def _change(change: Change) -> _Fields:
     return {
-        "pace": pace.seconds,
-        "asked_by": pace.asked_by,
-        "first": _time(kept.first),
-        "last": _time(kept.last),
-        "sent": kept.sent,
-        "least_gap": kept.least_gap,
-    }
-
-
-def _pauses(cause: PauseCause, pauses: Pauses) -> Fields:
-    return {
-        "pace_group": cause.pace_group,
-        "asked_by": cause.asked_by,
-        "first": _time(pauses.first),
-        "last": _time(pauses.last),
-        "count": pauses.count,
-        "seconds": round(pauses.seconds, 3),
-        "longest": pauses.longest,
-    }
-
-
-def _decisions(grounds: Grounds, found: Examples) -> Fields:
-    rule = found.first.rule
-    return {
-        "fate": grounds.fate,
-        "reason": grounds.reason,
-        "rule": rule and rule_fields(Rule(*rule)),
-        "count": found.count,
-        "url": found.first.url,
-    }
-
-
-def _change(change: Change) -> Fields:
-    fields: Fields = {
-        "time": _time(change.time),
+        "time": timestamp(change.time / 1000),
         "fetched_at": change.decision.fetched_at,
         "agent": change.decision.agent,
         "sha256_before": change.sha256_before,
         "sha256": change.decision.sha256,
-        "added": None,
-        "removed": None,
+        "added": change.rules and list(map(rule_fields, change.rules.added)),
+        "removed": change.rules and list(map(rule_fields, change.rules.removed)),
     }
-    if change.rules is not None:
-        fields["added"] = [rule_fields(rule) for rule in change.rules.added]
-        fields["removed"] = [rule_fields(rule) for rule in change.rules.removed]
-    return fields
 
 
-def _time(milliseconds: int) -> str:
-    return timestamp(milliseconds / 1000)
+def _period(of: Site | PacedRequests | PausesAsked) -> _Fields:
+    return {"first": timestamp(of.first / 1000), "last": timestamp(of.last / 1000)}

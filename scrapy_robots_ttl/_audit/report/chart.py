@@ -1,37 +1,63 @@
 """Inline SVG: a site's requests over time, against the most that the pace allowed."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 from . import words
-from .histogram import Histogram
 from .site import Site
 
 _WIDTH, _HEIGHT = 800, 160
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 8, 18, 22
 _PLOT_WIDTH, _PLOT_HEIGHT = _WIDTH - _LEFT - _RIGHT, _HEIGHT - _TOP - _BOTTOM
 _BASELINE = _TOP + _PLOT_HEIGHT
-_MIN_BARS = 12
+_MIN_BARS, _MAX_BARS = 12, 120
 _MAX_LABELS = 6
-_DAY = 86_400_000
-_UNITS = (("day", _DAY), ("hour", 3_600_000), ("minute", 60_000), ("second", 1000))
+_SECOND, _MINUTE, _HOUR, _DAY = 1000, 60_000, 3_600_000, 86_400_000
+_UNITS = {"day": _DAY, "hour": _HOUR, "minute": _MINUTE, "second": _SECOND}
+#: The milliseconds that one bar can stand for.
+_SPANS = (
+    *(100, 500),
+    *(unit * count for unit in (_SECOND, _MINUTE) for count in (1, 5, 10, 30)),
+    *(_HOUR * count for count in (1, 3, 6, 12)),
+    *(_DAY * 2**power for power in range(11)),
+)
 
 
 class Chart:
+    """A bar's index is its start divided by its span."""
+
     def __init__(self, site: Site) -> None:
-        self._changes = [change.time for change in site.changes]
-        histogram = site.pacing.histogram
-        _widen_to_the_pace(histogram)
-        self._bars, self._width = histogram.bars, histogram.width
+        self._site = site
+        start = min(paced.first for paced in site.paces.values())
+        end = max(paced.last for paced in site.paces.values())
+        spans = [span for span in _SPANS if end // span - start // span < _MAX_BARS]
+        self._count_bars(spans[0])
+        # A bar narrower than the pace could hold one request at most, which shows no rate.
+        narrowest = min(max(self._paces.values()) * 1000, _DAY)
+        if self._span < narrowest:
+            self._count_bars(next(span for span in spans if span >= narrowest))
         self._first = min(self._bars)
         self._count = max(max(self._bars) - self._first + 1, _MIN_BARS)
         self._limits = dict(self._limit_of_each_bar())
-        highest = max([*(bar.requests for bar in self._bars.values()), *self._limits.values()])
+        highest = max([*self._bars.values(), *self._limits.values()])
         self._top = highest + highest % 2  # so that its half is a whole number too
+
+    def _count_bars(self, span: int) -> None:
+        self._span = span
+        self._bars: Counter[int] = Counter()
+        #: The shortest pace that any request of the bar went by.
+        self._paces: dict[int, float] = {}
+        for pace, paced in self._site.paces.items():
+            counts = Counter(time // span for time in paced.times)
+            self._bars += counts
+            for index in counts:
+                self._paces[index] = min(self._paces.get(index, math.inf), pace.seconds or 0.0)
+        self._too_fast = {time // span for time in self._site.too_fast}
 
     def html(self) -> str:
         shapes = [*self._axes(), *self._bar_paths(), self._limit_path(), *self._change_marks()]
-        title = f"Requests sent in each {_span(self._width)}"
+        title = f"Requests sent in each {_in_words(self._span)}"
         return (
             f'<figure><svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{title}">'
             f"{''.join(shapes)}</svg><figcaption>{self._legend(title)}</figcaption></figure>"
@@ -39,7 +65,7 @@ class Chart:
 
     def _legend(self, title: str) -> str:
         keys = {"bar": title}
-        if any(bar.too_fast for bar in self._bars.values()):
+        if self._too_fast:
             keys["fast"] = "Some came too soon"
         if self._limits:
             keys["limit"] = "The most that the pace allows"
@@ -51,10 +77,9 @@ class Chart:
         """Where no request was sent, the pace of the last one goes on."""
         pace = 0.0
         for index in range(self._first, max(self._bars) + 1):
-            if index in self._bars:
-                pace = self._bars[index].pace
+            pace = self._paces.get(index, pace)
             if pace >= 0.001:
-                yield index, math.ceil(round(self._width / 1000 / pace, 6))
+                yield index, math.ceil(round(self._span / 1000 / pace, 6))
 
     def _x(self, index: float) -> float:
         return round(_LEFT + (index - self._first) / self._count * _PLOT_WIDTH, 1)
@@ -72,17 +97,17 @@ class Chart:
             x = self._x(index)
             if index % step == 0 and x < _WIDTH - 40:
                 yield f'<path class="grid" d="M{x} {_BASELINE}v5"/>'
-                label = self._label(index * self._width)
+                label = self._label(index * self._span)
                 yield f'<text x="{x}" y="{_HEIGHT - 4}" text-anchor="middle">{label}</text>'
 
     def _label(self, time: int) -> str:
-        if self._width >= _DAY:
+        if self._span >= _DAY:
             return words.moment(time, "%Y-%m-%d")
-        if self._width * self._count > _DAY / 2:
+        if self._span * self._count > _DAY / 2:
             return words.moment(time, "%b %d %H:%M")
-        if self._width >= 30_000:
+        if self._span >= 30_000:
             return words.moment(time, "%H:%M")
-        if self._width >= 500:
+        if self._span >= 500:
             return words.moment(time, "%H:%M:%S")
         return words.moment(time, "%H:%M:%S.%f")[:-5]
 
@@ -90,9 +115,9 @@ class Chart:
         # One path for all bars of a colour keeps a page of a thousand charts light.
         slot = _PLOT_WIDTH / self._count
         paths = {"bar": "", "fast": ""}
-        for index, bar in self._bars.items():
-            top = min(self._y(bar.requests), _BASELINE - 1.5)  # even one request shows
-            kind = "fast" if bar.too_fast else "bar"
+        for index, requests in sorted(self._bars.items()):
+            top = min(self._y(requests), _BASELINE - 1.5)  # even one request shows
+            kind = "fast" if index in self._too_fast else "bar"
             paths[kind] += (
                 f"M{self._x(index + 0.08)} {_BASELINE}V{top}h{slot * 0.84:.1f}V{_BASELINE}z"
             )
@@ -112,7 +137,7 @@ class Chart:
         return path and f'<path class="limit" d="{path}"/>'
 
     def _change_marks(self) -> list[str]:
-        places = sorted({self._x(time / self._width) for time in self._changes})
+        places = sorted({self._x(change.time / self._span) for change in self._site.changes})
         return [
             f'<path class="change" d="M{x} {_TOP - 10}V{_BASELINE}"/>'
             for x in places
@@ -120,15 +145,8 @@ class Chart:
         ]
 
 
-def _widen_to_the_pace(histogram: Histogram) -> None:
-    """A bar narrower than the pace could hold one request at most, which shows no rate."""
-    longest = max(bar.pace for bar in histogram.bars.values())
-    while histogram.width < min(longest * 1000, _DAY):
-        histogram.widen()
-
-
-def _span(milliseconds: int) -> str:
-    for unit, length in _UNITS:
+def _in_words(milliseconds: int) -> str:
+    for unit, length in _UNITS.items():
         if milliseconds == length:
             return unit
         if milliseconds > length:

@@ -1,20 +1,20 @@
-"""The account of one site, made from its lines of the logs."""
+"""What a crawl did on one site, added up from that site's lines of the logs."""
 
+import heapq
 import sys
+from array import array
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import NamedTuple
 
 from ..._gate.decision import WITHOUT_CONSENT
 from ..._reporting.fates import Fate
 from ..._robotstxt.change import RulesChange, compare
 from ..entries import OWN_PACE, DecisionLine, PauseLine, ReplyLine
-from ..pace import terms_of
+from ..pace import Sent, gaps
 from ..recorded import RecordedFiles
-from .batches import Batch
-from .pacing import Pace, Pacing
-from .selection import Selection
 
 #: Stands for a site that --url leaves out, whose name must stay out of the report too.
 ANOTHER_SITE = "another site of its pace group"
@@ -22,26 +22,36 @@ ANOTHER_SITE = "another site of its pace group"
 FAILED, UNKNOWN = "error", "unknown"
 
 
-class Grounds(NamedTuple):
-    fate: str
-    reason: str
-    #: The text of the rule. Its line may move from one copy of the file to the next.
-    rule: str | None
-
-
-class PauseCause(NamedTuple):
-    pace_group: str
-    asked_by: str
-
-
 @dataclass(slots=True)
-class Examples:
+class Decisions:
+    """Those with one fate, reason and rule."""
+
     first: DecisionLine
     count: int = 0
 
 
+class Pace(NamedTuple):
+    #: 0 for none, and None where the log does not say.
+    seconds: float | None
+    asked_by: str | None
+
+
 @dataclass(slots=True)
-class Pauses:
+class PacedRequests:
+    """Those that went by one pace."""
+
+    first: int
+    last: int
+    times: "array[int]" = field(default_factory=lambda: array("q"))
+    least_gap: float | None = None
+
+
+@dataclass(slots=True)
+class PausesAsked:
+    """Those that one header asked of one pace group."""
+
+    pace_group: str
+    asked_by: str
     first: int
     last: int
     count: int = 0
@@ -59,78 +69,75 @@ class Change(NamedTuple):
 
 
 class Site:
-    def __init__(self, origin: str, files: RecordedFiles, selection: Selection) -> None:
+    def __init__(self, origin: str, files: RecordedFiles, selected: Collection[str]) -> None:
+        """*selected* holds the origins that the report may name; it is empty for all."""
         self._files = files
-        self._selection = selection
+        self._selected = selected
         self.origin = origin
-        self.first = sys.maxsize
-        self.last = 0
+        self.first, self.last = sys.maxsize, 0
         self.fates: Counter[str] = Counter()
-        self.grounds: dict[Grounds, Examples] = {}
+        self.decisions: dict[tuple[object, ...], Decisions] = {}
         self.old_decisions = 0
+        self.without_consent = 0
         self.agents: set[str] = set()
         self.purposes: set[str] = set()
+        self.spiders: set[str] = set()
+        self.pace_groups: set[str] = set()
         #: These two hold None for lines that have none.
         self.user_agents: set[str | None] = set()
         self.jobs: set[str | None] = set()
-        self.spiders: set[str] = set()
-        self.pace_groups: set[str] = set()
-        self.pacing = Pacing()
+        self.statuses: Counter[str] = Counter()
         self.errors: Counter[str] = Counter()
-        self.pauses: dict[PauseCause, Pauses] = {}
+        self.paces: dict[Pace, PacedRequests] = {}
+        self.least_gap: float | None = None
+        #: The times of the requests that broke the pace.
+        self.too_fast = array("q")
+        self.pauses: dict[tuple[str, str], PausesAsked] = {}
         self.changes: list[Change] = []
-        self._replies: Counter[str] = Counter()
+        self._sent: list[Iterator[Sent]] = []
         #: By agent, a decision that went by the most recently fetched copy.
         self._newest_copy: dict[str, DecisionLine] = {}
 
-    def read(self, batches: Iterable[Batch]) -> None:
-        for event, times in batches:
-            self.first = min(self.first, times[0])
-            self.last = max(self.last, times[-1])
-            if isinstance(event, DecisionLine):
-                self._add_decisions(event, times)
-            elif isinstance(event, ReplyLine):
-                self._add_replies(event, len(times))
-            else:
-                self._add_pauses(event, times)
-        self.pacing.measure_gaps()
+    def read(self, batches: Iterable[tuple[object, Sequence[int]]]) -> None:
+        """A batch is a line, and the sorted times of all the lines that are like it."""
+        for line, times in batches:
+            self.first, self.last = min(self.first, times[0]), max(self.last, times[-1])
+            if isinstance(line, DecisionLine):
+                self._add_decisions(line, times)
+            elif isinstance(line, PauseLine):
+                self._add_pauses(line, times)
+            elif isinstance(line, ReplyLine) and line.status is None:
+                self.statuses[FAILED] += len(times)
+                self.errors[line.error or UNKNOWN] += len(times)
+            elif isinstance(line, ReplyLine):
+                self.statuses[str(line.status)] += len(times)
+        if self.sent > self.statuses.total():
+            self.statuses[UNKNOWN] = self.sent - self.statuses.total()
+        self._measure_gaps()
+
+    @property
+    def sent(self) -> int:
+        return self.fates[Fate.SENT]
+
+    @property
+    def refused(self) -> int:
+        return self.fates[Fate.REFUSED]
+
+    @property
+    def has_faults(self) -> bool:
+        return bool(self.too_fast or self.without_consent)
 
     @property
     def pace(self) -> Pace:
         """That of the latest request. If none was sent, what the site's file asks for."""
-        latest = self.pacing.latest_pace()
-        if latest is not None:
-            return latest
-        for decision in self._newest_copy.values():
-            return self._pace_of(decision)
-        return Pace(None, None)
-
-    def unless_old(self, count: int) -> int | None:
-        """For a count that versions 1 and 2 of the log cannot give: None if there is no other."""
-        if self.old_decisions and self.old_decisions == self.fates.total():
-            return None
-        return count
-
-    @property
-    def without_consent(self) -> int:
-        return sum(
-            found.count
-            for grounds, found in self.grounds.items()
-            if grounds.fate == Fate.SENT and grounds.reason in WITHOUT_CONSENT
-        )
-
-    @property
-    def statuses(self) -> dict[str, int]:
-        statuses = dict(sorted(self._replies.items()))
-        unanswered = self.fates[Fate.SENT] - sum(statuses.values())
-        if unanswered > 0:
-            statuses[UNKNOWN] = unanswered
-        return statuses
+        if known := [pace for pace in self.paces if pace.seconds is not None]:
+            return max(known, key=lambda pace: self.paces[pace].last)
+        return next(map(self._pace_of, self._newest_copy.values()), Pace(None, None))
 
     def _add_decisions(self, decision: DecisionLine, times: Sequence[int]) -> None:
-        rule_text = decision.rule[1] if decision.rule else None
-        grounds = Grounds(decision.fate, decision.reason, rule_text)
-        self.grounds.setdefault(grounds, Examples(decision)).count += len(times)
+        # A rule is known by its text, since its line may move from one copy to the next.
+        grounds = (decision.fate, decision.reason, decision.rule and decision.rule.text)
+        self.decisions.setdefault(grounds, Decisions(decision)).count += len(times)
         self.fates[decision.fate] += len(times)
         self.agents.add(decision.agent)
         self.purposes.update(decision.purposes)
@@ -140,10 +147,29 @@ class Site:
             self.old_decisions += len(times)
         else:
             self.pace_groups.add(decision.pace_group)
-        if decision.fate == Fate.SENT:
-            self.user_agents.add(decision.user_agent)
-            self.pacing.add(times, terms_of(decision, self._files), self._pace_of(decision))
+        if decision.fate is Fate.SENT:
+            self._add_sent(decision, times)
         self._follow_rules(decision, times[0])
+
+    def _add_sent(self, decision: DecisionLine, times: Sequence[int]) -> None:
+        if decision.reason in WITHOUT_CONSENT:
+            self.without_consent += len(times)
+        self.user_agents.add(decision.user_agent)
+        paced = self.paces.setdefault(self._pace_of(decision), PacedRequests(times[0], times[-1]))
+        paced.times.extend(times)
+        paced.last = max(paced.last, times[-1])
+        _, *terms = Sent.of(decision, self._files, about=paced)
+        self._sent.append(Sent._make((time, *terms)) for time in times)
+
+    def _measure_gaps(self) -> None:
+        for first, second, gap, broken in gaps(heapq.merge(*self._sent, key=itemgetter(0))):
+            if self.least_gap is None or gap < self.least_gap:
+                self.least_gap = gap
+            paced = second.about
+            if first.about is paced and (paced.least_gap is None or gap < paced.least_gap):
+                paced.least_gap = gap
+            if broken is not None:
+                self.too_fast.append(second.time)
 
     def _pace_of(self, decision: DecisionLine) -> Pace:
         own_file_asks = self._files.delay_for(decision)
@@ -151,10 +177,9 @@ class Site:
             return Pace(own_file_asks, self.origin)
         if decision.pace is None:
             return Pace(own_file_asks, None)
-        asked_by = decision.pace_asked_by
-        if asked_by is None or asked_by == OWN_PACE or self._selection.has_site(asked_by):
-            return Pace(decision.pace, asked_by)
-        return Pace(decision.pace, ANOTHER_SITE)
+        if self._selected and decision.pace_asked_by not in (None, OWN_PACE, *self._selected):
+            return Pace(decision.pace, ANOTHER_SITE)
+        return Pace(decision.pace, decision.pace_asked_by)
 
     def _follow_rules(self, decision: DecisionLine, time: int) -> None:
         if decision.sha256 is None:
@@ -166,23 +191,16 @@ class Site:
         self._newest_copy[decision.agent] = decision
         if decision.sha256 == newest.sha256:
             return
-        before = self._files.parsed_for(decision._replace(sha256=newest.sha256))
-        after = self._files.parsed_for(decision)
+        before = self._files.parsed_for(decision, newest.sha256)
+        after = self._files.parsed_for(decision, decision.sha256)
         if before is None or after is None:
             self.changes.append(Change(time, decision, newest.sha256, None))
         elif rules := compare(self.origin, before.group, after.group):
             self.changes.append(Change(time, decision, newest.sha256, rules))
 
-    def _add_replies(self, reply: ReplyLine, count: int) -> None:
-        if reply.status is None:
-            self._replies[FAILED] += count
-            self.errors[reply.error or UNKNOWN] += count
-        else:
-            self._replies[str(reply.status)] += count
-
     def _add_pauses(self, pause: PauseLine, times: Sequence[int]) -> None:
-        cause = PauseCause(pause.pace_group, pause.asked_by)
-        pauses = self.pauses.setdefault(cause, Pauses(times[0], times[-1]))
+        cause = (pause.pace_group, pause.asked_by)
+        pauses = self.pauses.setdefault(cause, PausesAsked(*cause, times[0], times[-1]))
         pauses.last = max(pauses.last, times[-1])
         pauses.count += len(times)
         pauses.seconds += pause.seconds * len(times)

@@ -1,5 +1,6 @@
 """What the table and the HTML page both say. The reader may be a site's owner, not a user."""
 
+from collections.abc import Iterator
 from datetime import datetime, timezone
 from typing import NamedTuple
 
@@ -8,14 +9,11 @@ from ..._origin import host_of, target_of
 from ..._reporting.fates import Fate
 from ..entries import OWN_PACE
 from ..log import UNCHECKED
-from .account import Account
-from .pacing import Pace
-from .site import ANOTHER_SITE, FAILED, Change, Site
+from .site import ANOTHER_SITE, FAILED, UNKNOWN, Change, Pace, Site
 
-UNKNOWN = "unknown"
 NOTHING = "-"
 #: The rules behind one outcome, and a diff, are cut after this many rows. JSON has them all.
-MAX_ROWS = 30
+_MAX_ROWS = 30
 _MAX_USER_AGENTS = 5
 _MAX_TEXT = 200
 _FATES: dict[str, str] = {
@@ -53,11 +51,12 @@ class Table(NamedTuple):
     rows: list[tuple[str, ...]]
 
 
-class DiffLine(NamedTuple):
-    #: "+" or "-"
-    sign: str
-    number: int
-    text: str
+class Diff(NamedTuple):
+    title: str
+    #: Each has its number in its own copy of the file, "+" or "-", and its text.
+    lines: list[tuple[int, str, str]]
+    #: Words for the lines that are left out.
+    more: str = ""
 
 
 def moment(milliseconds: int, form: str = "%Y-%m-%d %H:%M:%S") -> str:
@@ -73,87 +72,94 @@ def period(first: int, last: int) -> str:
 
 
 def seconds(value: float | None) -> str:
-    if value is None:
-        return NOTHING
-    return f"{value:,.3f}".rstrip("0").rstrip(".") + " s"
+    return NOTHING if value is None else f"{value:,.3f}".rstrip("0").rstrip(".") + " s"
 
 
 def counted(count: int, noun: str) -> str:
-    if count == 1:
-        return f"1 {noun}"
-    return f"{count:,} {noun}s"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def cut(text: str) -> str:
-    if len(text) > _MAX_TEXT:
-        return text[:_MAX_TEXT] + "..."
-    return text
+def _cut(text: str) -> str:
+    return text[:_MAX_TEXT] + "..." if len(text) > _MAX_TEXT else text
 
 
-def pace(asked: Pace) -> str:
-    if asked.seconds is None:
+def _pace(pace: Pace) -> str:
+    if pace.seconds is None:
         return UNKNOWN
-    if not asked.seconds:
-        return "none"
-    return seconds(asked.seconds)
+    return seconds(pace.seconds) if pace.seconds else "none"
 
 
 def pace_of(site: Site) -> str:
     """A range if it changed, so that the least gap is not read against the wrong pace."""
-    known = sorted({one.seconds for one in site.pacing.paces if one.seconds is not None})
+    known = sorted({one.seconds for one in site.paces if one.seconds is not None})
     if len(known) > 1:
         return f"{seconds(known[0])} to {seconds(known[-1])}"
-    return pace(site.pace)
+    return _pace(site.pace)
 
 
 def overview_row(site: Site) -> tuple[str, ...]:
     counts = {
-        "too fast": site.pacing.too_fast,
+        "too fast": len(site.too_fast),
         "without consent": site.without_consent,
         "rule changes": len(site.changes),
         "pauses": sum(pauses.count for pauses in site.pauses.values()),
     }
     return (
         site.origin,
-        f"{site.fates[Fate.SENT]:,}",
-        f"{site.fates[Fate.REFUSED]:,}",
+        f"{site.sent:,}",
+        f"{site.refused:,}",
         pace_of(site),
-        seconds(site.pacing.least_gap),
+        seconds(site.least_gap),
         ", ".join(f"{what}: {count:,}" for what, count in counts.items() if count),
     )
 
 
-def has_faults(site: Site) -> bool:
-    return bool(site.pacing.too_fast or site.without_consent)
+def tone(site: Site) -> str:
+    if site.has_faults:
+        return "faults"
+    return UNKNOWN if site.old_decisions else "fine"
 
 
-def summary(site: Site) -> str:
+def headline(site: Site) -> str:
     """Whether the rules and the pace were kept."""
-    sent = site.fates[Fate.SENT]
-    if not sent:
+    if not site.sent:
         return "No page was requested from the site."
     consent = "No disallowed URL was requested."
     if site.without_consent:
         requests = counted(site.without_consent, "request")
         consent = f"{requests} went out without the consent of robots.txt."
-    return f"{consent} {_pace_summary(site)}"
+    return f"{consent} {_pace_headline(site)}"
 
 
-def _pace_summary(site: Site) -> str:
-    if site.pacing.too_fast:
-        return f"{counted(site.pacing.too_fast, 'request')} came sooner than the pace allowed."
-    if all(one.seconds == 0 for one in site.pacing.paces):
+def _pace_headline(site: Site) -> str:
+    if site.too_fast:
+        return f"{counted(len(site.too_fast), 'request')} came sooner than the pace allowed."
+    if all(one.seconds == 0 for one in site.paces):
         return "No pace was asked for."
     if site.old_decisions:
         return "Whether every request kept the pace is unknown."
     return "The pace was kept."
 
 
+def headline_of_all(tones: list[str]) -> tuple[str, str]:
+    """From the tone of each site, the tone and the words for all."""
+    if "faults" in tones:
+        return "faults", (
+            f"On {counted(tones.count('faults'), 'site')}, listed first, requests came "
+            "too soon or went out without the consent of robots.txt."
+        )
+    if UNKNOWN in tones:
+        return UNKNOWN, (
+            "No disallowed URL was requested. Whether each request kept the pace is unknown."
+        )
+    return "fine", "No disallowed URL was requested, and no request came too soon."
+
+
 def facts(site: Site) -> dict[str, str]:
     found = {
         "User-Agent": _user_agents(site),
         "Name in robots.txt": ", ".join(sorted(site.agents)) or NOTHING,
-        "Replies": ", ".join(map(_status, site.statuses.items())) or NOTHING,
+        "Replies": ", ".join(_replies(site)) or NOTHING,
     }
     if site.purposes:
         found["Purpose"] = ", ".join(sorted(site.purposes))
@@ -163,7 +169,7 @@ def facts(site: Site) -> dict[str, str]:
 
 
 def _user_agents(site: Site) -> str:
-    names = sorted(map(cut, filter(None, site.user_agents)))
+    names = sorted(map(_cut, filter(None, site.user_agents)))
     if len(names) > _MAX_USER_AGENTS:
         names[_MAX_USER_AGENTS:] = [f"and {len(names) - _MAX_USER_AGENTS} more"]
     if None in site.user_agents:
@@ -171,13 +177,10 @@ def _user_agents(site: Site) -> str:
     return "; ".join(names) or NOTHING
 
 
-def _status(status_and_count: tuple[str, int]) -> str:
-    status, count = status_and_count
-    if status == FAILED:
-        return f"{count:,} failed"
-    if status == UNKNOWN:
-        return f"{count:,} {UNKNOWN}"
-    return f"{count:,} with HTTP {status}"
+def _replies(site: Site) -> Iterator[str]:
+    for status, count in sorted(site.statuses.items()):
+        words = {FAILED: "failed", UNKNOWN: UNKNOWN}.get(status, f"with HTTP {status}")
+        yield f"{count:,} {words}"
 
 
 def tables(site: Site) -> list[Table]:
@@ -187,45 +190,40 @@ def tables(site: Site) -> list[Table]:
 def _decisions(site: Site) -> Table:
     """For each outcome the commonest rules, and one row for the rest."""
     rows: list[tuple[str, ...]] = []
-    commonest = sorted(site.grounds.items(), key=lambda pair: pair[1].count, reverse=True)
+    commonest = sorted(site.decisions.values(), key=lambda found: found.count, reverse=True)
     for fate, outcome in _FATES.items():
-        of_this_fate = [(grounds, found) for grounds, found in commonest if grounds.fate == fate]
-        for grounds, found in of_this_fate[:MAX_ROWS]:
-            why = _REASONS.get(grounds.reason, grounds.reason)
-            rule, example = cut(grounds.rule or NOTHING), cut(target_of(found.first.url))
-            rows.append((f"{found.count:,}", outcome, why, rule, example))
-        if rest := [found.count for _, found in of_this_fate[MAX_ROWS:]]:
+        of_this_fate = [found for found in commonest if found.first.fate == fate]
+        for found in of_this_fate[:_MAX_ROWS]:
+            first = found.first
+            why = _REASONS.get(first.reason, first.reason)
+            rule = _cut(first.rule.text) if first.rule else NOTHING
+            rows.append((f"{found.count:,}", outcome, why, rule, _cut(target_of(first.url))))
+        if rest := [found.count for found in of_this_fate[_MAX_ROWS:]]:
             rows.append((f"{sum(rest):,}", outcome, counted(len(rest), "other rule"), "", ""))
     headings = ("count", "outcome", "why", "rule", "such as")
     return Table("Requests, and the rules behind them", headings, rows)
 
 
 def _paces(site: Site) -> Table:
+    askers = {
+        None: NOTHING,
+        OWN_PACE: "the crawler's own minimum",
+        site.origin: "robots.txt",
+        ANOTHER_SITE: ANOTHER_SITE,
+    }
     rows: list[tuple[str, ...]] = [
         (
-            f"{kept.sent:,}",
-            pace(asked),
-            seconds(kept.least_gap),
-            _asker(asked, site),
-            period(kept.first, kept.last),
+            f"{len(paced.times):,}",
+            _pace(pace),
+            seconds(paced.least_gap),
+            askers.get(pace.asked_by, f"{pace.asked_by}/robots.txt"),
+            period(paced.first, paced.last),
         )
-        for asked, kept in site.pacing.paces.items()
+        for pace, paced in site.paces.items()
     ]
-    if all(asked.asked_by in (None, site.origin) for asked in site.pacing.paces) and len(rows) == 1:
+    if all(pace.asked_by in (None, site.origin) for pace in site.paces) and len(rows) == 1:
         rows = []  # the site's figures say it all
     return Table("Pace", ("sent", "pace", "least gap", "asked by", "when"), rows)
-
-
-def _asker(asked: Pace, site: Site) -> str:
-    if asked.asked_by is None:
-        return NOTHING
-    if asked.asked_by == OWN_PACE:
-        return "the crawler's own minimum"
-    if asked.asked_by == site.origin:
-        return "robots.txt"
-    if asked.asked_by == ANOTHER_SITE:
-        return ANOTHER_SITE
-    return f"{asked.asked_by}/robots.txt"
 
 
 def _pauses(site: Site) -> Table:
@@ -233,42 +231,39 @@ def _pauses(site: Site) -> Table:
         (
             f"{pauses.count:,}",
             seconds(pauses.longest),
-            cause.asked_by,
-            cause.pace_group,
+            pauses.asked_by,
+            pauses.pace_group,
             period(pauses.first, pauses.last),
         )
-        for cause, pauses in site.pauses.items()
+        for pauses in site.pauses.values()
     ]
     headings = ("count", "longest", "asked by", "for all of", "when")
     return Table("Pauses that the site asked for", headings, rows)
 
 
-def change_title(change: Change) -> str:
+def diff(change: Change) -> Diff:
+    """The lines that bear on our agent."""
     title = f"From {moment(change.time)} UTC, for {change.decision.agent}"
     if change.rules is None:
-        return f"{title}: what changed is {UNKNOWN}, since the logs lack one of the two files"
-    return title
+        why = "since the logs lack one of the two files"
+        return Diff(f"{title}: what changed is {UNKNOWN}, {why}", [])
+    lines = [(rule.line, "-", _cut(rule.text)) for rule in change.rules.removed]
+    lines += [(rule.line, "+", _cut(rule.text)) for rule in change.rules.added]
+    lines.sort(key=lambda line: line[0])
+    if len(lines) <= _MAX_ROWS:
+        return Diff(title, lines)
+    return Diff(title, lines[:_MAX_ROWS], f"and {counted(len(lines) - _MAX_ROWS, 'more line')}")
 
 
-def diff(change: Change) -> list[DiffLine]:
-    """The lines that bear on our agent. Each has its number in its own copy of the file."""
-    if change.rules is None:
-        return []
-    lines = [DiffLine("-", rule.line, cut(rule.text)) for rule in change.rules.removed]
-    lines += [DiffLine("+", rule.line, cut(rule.text)) for rule in change.rules.added]
-    return sorted(lines, key=lambda line: line.number)
+def caveats(site: Site) -> Iterator[str]:
+    if site.old_decisions:
+        yield (
+            f"An earlier release logged {counted(site.old_decisions, 'decision')}. Their replies, "
+            "User-Agent and pauses are unknown, and a page from the crawler's cache counts as sent."
+        )
 
 
-def caveat(site: Site) -> str | None:
-    if not site.old_decisions:
-        return None
-    return (
-        f"An earlier release logged {counted(site.old_decisions, 'decision')}. Their replies, "
-        "User-Agent and pauses are unknown, and a page from the crawler's cache counts as sent."
-    )
-
-
-def nothing_found(account: Account) -> str:
-    if account.selection.prefixes:
-        return f"The logs hold no request for {' or '.join(account.selection.prefixes)}."
+def nothing_found(prefixes: list[str]) -> str:
+    if prefixes:
+        return f"The logs hold no request for {' or '.join(prefixes)}."
     return "The logs hold no request."
