@@ -34,7 +34,7 @@ def robots_files():
 
     Only files that allow the pages are taken, so that both sides fetch the same.
     """
-    from scrapy_robots_ttl import RobotsTxt  # here, so that a stock crawl loads nothing of ours
+    from scrapy_robots_ttl import RobotsTxt
 
     if REAL_FILES.exists():
         with gzip.open(REAL_FILES) as lines:

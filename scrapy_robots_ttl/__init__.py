@@ -6,16 +6,14 @@ from typing import TYPE_CHECKING
 from . import signals
 
 if TYPE_CHECKING:
-    from ._addon import Addon
-    from ._components.api import check, sitemaps, waiting
-    from ._components.extension import RobotsTTLExtension
-    from ._components.nofollow import NofollowMiddleware
-    from ._components.queues import HostPriorityQueue
-    from ._components.usage import UsageMiddleware
-    from ._crawl.decisions import decision_of
+    from ._addon import Addon, RobotsTTLExtension
     from ._fleet.component import RedisHostQueue
     from ._gate.decision import Decision
-    from ._middleware import RobotsTTLMiddleware
+    from ._gate.responses import decision_of
+    from ._middleware import RobotsTTLMiddleware, check, sitemaps, waiting
+    from ._purposes.middleware import UsageMiddleware
+    from ._purposes.spider_middleware import NofollowMiddleware
+    from ._queue import HostPriorityQueue
     from ._robotstxt.change import RulesChange
     from ._robotstxt.groups import RobotsTxt, Rule
     from ._surfaces.drift import Drift
@@ -51,22 +49,22 @@ _HOMES = {
     "Addon": "._addon",
     "Decision": "._gate.decision",
     "Drift": "._surfaces.drift",
-    "HostPriorityQueue": "._components.queues",
-    "NofollowMiddleware": "._components.nofollow",
+    "HostPriorityQueue": "._queue",
+    "NofollowMiddleware": "._purposes.spider_middleware",
     "RedisHostQueue": "._fleet.component",
     "RobotsDisallowed": ".exceptions",
-    "RobotsTTLExtension": "._components.extension",
+    "RobotsTTLExtension": "._addon",
     "RobotsTTLMiddleware": "._middleware",
     "RobotsTxt": "._robotstxt.groups",
     "RobotsUnavailable": ".exceptions",
     "Rule": "._robotstxt.groups",
     "RulesChange": "._robotstxt.change",
     "Surface": "._surfaces.registry",
-    "UsageMiddleware": "._components.usage",
-    "check": "._components.api",
-    "decision_of": "._crawl.decisions",
-    "sitemaps": "._components.api",
-    "waiting": "._components.api",
+    "UsageMiddleware": "._purposes.middleware",
+    "check": "._middleware",
+    "decision_of": "._gate.responses",
+    "sitemaps": "._middleware",
+    "waiting": "._middleware",
     # Parts of public objects. Pickles name them, like the classes above, by this package.
     "CheckResult": "._robotstxt.groups",
     "Kind": "._surfaces.drift",

@@ -1,9 +1,17 @@
-"""The add-on: the components that the settings need, in one line."""
+"""The add-on, which enables the components that the settings need, and the two extensions."""
 
+from __future__ import annotations
+
+from scrapy import signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import NotConfigured
 from scrapy.settings import BaseSettings, Settings
 from scrapy.utils.misc import load_object
 
-from ._components import guard
+from ._gate.errors import one_line_errors
+from ._middleware import crawl_of
+from ._runtime import logger
+from ._settings import components
 from ._settings.components import (
     EXTENSION,
     MIDDLEWARE,
@@ -13,13 +21,15 @@ from ._settings.components import (
     is_turned_off,
     names,
 )
+from ._settings.config import read_setting, unused_settings
+from ._settings.values import ConfigError
 
 
 class Addon:
     @classmethod
     def update_pre_crawler_settings(cls, settings: BaseSettings) -> None:
         # This runs for the project even where a spider's own ADDONS then drops the add-on.
-        guard.install(settings)
+        install_guard(settings)
 
     def update_settings(self, settings: Settings) -> None:
         middlewares = settings.getdict("DOWNLOADER_MIDDLEWARES")
@@ -46,3 +56,43 @@ def _add(settings: BaseSettings, name: str, path: str, position: int) -> None:
 def _set(settings: BaseSettings, name: str, components: dict[object, object]) -> None:
     # At add-on priority the change would be lost wherever the project or the spider set it.
     settings.set(name, components, settings.getpriority(name) or "addon")
+
+
+def install_guard(settings: BaseSettings) -> None:
+    """Among Scrapy's own extensions, which a spider's EXTENSIONS does not replace."""
+    settings["EXTENSIONS_BASE"].set(f"{__name__}.Guard", 0, "default")
+
+
+class Guard:
+    """Notices a spider whose own settings have dropped the middleware."""
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> None:
+        with one_line_errors():
+            if problem := unused_settings(crawler.settings):
+                if read_setting(crawler.settings, "STRICT"):
+                    raise ConfigError(problem)
+                logger.warning("%s", problem)
+        raise NotConfigured  # its work is done
+
+
+class RobotsTTLExtension:
+    """Checks surfaces with no traffic, and logs their table at the close."""
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> RobotsTTLExtension:
+        settings = crawler.settings
+        if not components.is_enabled(settings, "DOWNLOADER_MIDDLEWARES", components.MIDDLEWARE):
+            with one_line_errors():
+                raise components.without_middleware("RobotsTTLExtension", settings)
+        if components.is_turned_off(settings):
+            raise NotConfigured
+        return cls(crawler)
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        crawler.signals.connect(self._spider_opened, signals.spider_opened)
+
+    def _spider_opened(self) -> None:
+        for start in crawl_of(self._crawler, "RobotsTTLExtension").for_extension:
+            start()

@@ -1,7 +1,8 @@
 """A semaphore that works under each reactor, and whose limit may change."""
 
-import math
-from collections import deque
+from __future__ import annotations
+
+from collections import OrderedDict
 from collections.abc import Callable
 
 from ._runtime import Event, Runtime, Wait
@@ -14,44 +15,47 @@ class ConcurrencyLimit:
         self._runtime = runtime
         self._limit = limit
         self._in_use = 0
-        self._line: deque[Event] = deque()
-        self._releases = 0
+        self._line: OrderedDict[object, Event] = OrderedDict()
+        #: When a place last came free while somebody was waiting.
+        self.released_at = 0.0
 
     def try_acquire(self) -> bool:
         """Acquire if that takes no wait."""
-        if self._line or self._is_full():
+        if self._line or 0 < self._limit() <= self._in_use:
             return False
         self._in_use += 1
         return True
 
-    async def acquire(self, patience: float = math.inf) -> None:
-        """If nobody releases for *patience* seconds, exceed the limit."""
+    async def acquire(self, who: object = None) -> None:
         if self.try_acquire():
             return
-        turn = Event()
-        self._line.append(turn)
+        who = who or object()
+        turn = self._line[who] = Event()
         try:
-            while self._line[0] is not turn or self._is_full():
-                if await self._stands_still(turn, patience):
-                    break
+            while who in self._line and self._next_in_line() is not who:
+                await self._runtime.wait(Wait(turn))
             self._in_use += 1
         finally:
-            self._line.remove(turn)
-            self._wake_first()
+            self._line.pop(who, None)
+            self._wake_next()
+
+    def let_past(self, who: object) -> None:
+        """If *who* is waiting, let it exceed the limit."""
+        if who in self._line:
+            self._line.pop(who).fire()
 
     def release(self) -> None:
         self._in_use -= 1
-        self._releases += 1
-        self._wake_first()
+        if self._line:
+            self.released_at = self._runtime.monotonic()
+            self._wake_next()
 
-    async def _stands_still(self, turn: Event, seconds: float) -> bool:
-        releases, until = self._releases, self._runtime.monotonic() + seconds
-        await self._runtime.wait(Wait(turn, seconds))
-        return self._releases == releases and self._runtime.monotonic() >= until
+    def _next_in_line(self) -> object:
+        """None while there is no room."""
+        if 0 < self._limit() <= self._in_use:
+            return None
+        return next(iter(self._line), None)
 
-    def _is_full(self) -> bool:
-        return 0 < self._limit() <= self._in_use
-
-    def _wake_first(self) -> None:
-        if self._line and not self._is_full():
-            self._line[0].fire()
+    def _wake_next(self) -> None:
+        if (who := self._next_in_line()) is not None:
+            self._line[who].fire()

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from .._gate.decision import Reason
+from .._gate.passage import Fate
 from .._origin import host_of, origin_of
-from .._reporting.fates import Fate
 from .._robotstxt.groups import Rule
 from .._robotstxt.labels import Purpose, UsagePolicy
 from .._settings.words import UsageFileKind

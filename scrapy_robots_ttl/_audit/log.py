@@ -1,16 +1,21 @@
 """Writing the audit log."""
 
 import json
+import logging
 import os
 from datetime import datetime, timezone
 from pathlib import Path
 
 from cachetools import LRUCache
 from scrapy import Spider
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
 
+from .._gate.closing import AUDIT_FAILED
+from .._gate.crawl import Crawl
+from .._gate.passage import Fate, Passage, Stage
 from .._origin import without_credentials
 from .._pace.backoff import PauseAsked
-from .._reporting.fates import FateRecord
 from .._rules.effective import EffectiveRules
 from .._settings.config import Config
 from .._settings.values import ConfigError
@@ -26,76 +31,80 @@ _JOB_VARIABLES = ("SCRAPY_JOB", "SHUB_JOBKEY")
 
 
 class AuditLog:
-    """Each line is one unbuffered append: it precedes its request, and writers do not mix.
+    """Each line is one unbuffered append: it precedes its request, and writers do not mix."""
 
-    Every method that writes may raise OSError.
-    """
-
-    def __init__(
-        self, config: Config, spider: Spider | type[Spider], run: str, parser: str | None
-    ) -> None:
+    def __init__(self, crawl: Crawl) -> None:
+        config, spider = crawl.config, crawl.crawler.spider or crawl.crawler.spidercls
         template = str(config.audit_log)
-        self._config = config
-        self._run = run
-        self._about_crawl = _about_crawl(config, spider, parser)
+        self._crawl = crawl
+        self._about_crawl = _about_crawl(config, spider, crawl.rules.parser_name)
         self._files_written: LRUCache[str, bool] = LRUCache(_MAX_FILES_REMEMBERED)
         self._last_id = 0
+        self._has_failed = False
         try:
             path = _path(template, spider.name)
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = path.open("a+b", buffering=0)
+            self._file = crawl.files.enter_context(path.open("a+b", buffering=0))
             self._end_torn_line()
-            self._write("start", {**self._about_crawl, "obeys_delay": config.crawl_delay})
+            self._append("start", {**self._about_crawl, "obeys_delay": config.crawl_delay})
         except OSError as error:
             raise ConfigError(
                 f"ROBOTS_TTL_AUDIT_LOG {shown(template)} cannot be written: {shown(error)}."
             ) from None
+        crawl.on_fate.insert(0, self._write_decision)
+        crawl.on_reply.append(self._write_reply)
+        crawl.on_pause.insert(0, self._write_pause)
 
-    def write_decision(self, record: FateRecord) -> int:
-        """Returns the line's id, by which its reply is known."""
-        header = record.request.headers.get(b"User-Agent")
+    def _write_decision(self, passage: Passage) -> None:
+        """Raises IgnoreRequest for a request that is about to leave, if it cannot be written."""
+        header = passage.request.headers.get(b"User-Agent")
         user_agent = None if header is None else header.decode(errors="replace")
-        if record.verdict is None:
-            fields = self._unchecked_fields(record, user_agent or "")
+        if passage.verdict is None:
+            fields = self._unchecked_fields(passage, user_agent or "")
         else:
-            fields = record.decision.as_dict()
+            fields = passage.verdict.decision().as_dict()
             del fields["why"]
-            fields |= self._write_files_once(record.verdict.rules)
-        if record.is_usage_file:
+            fields |= self._write_files_once(passage.verdict.rules)
+        if passage.is_usage_file:
             fields["is_usage_file"] = True
-        if record.drops_items:
+        if passage.drops_items:
             fields["drops_items"] = True
         self._last_id += 1
-        fields |= {"id": self._last_id, "fate": record.fate, "user_agent": user_agent}
-        fields |= _pace_fields(record) | self._about_crawl | (record.page_signals or {})
+        fields |= {"id": self._last_id, "fate": passage.fate, "user_agent": user_agent}
+        fields |= _pace_fields(passage) | self._about_crawl | (passage.page_signals or {})
         self._write("decision", fields)
-        return self._last_id
+        if passage.fate is Fate.SENT:
+            passage.audit_id = self._last_id
+        if self._has_failed and passage.stage is Stage.IN_SLOT:
+            raise IgnoreRequest(
+                f"{shown(passage.url)} was not sent: the audit log cannot be written."
+            )
 
-    def write_reply(self, decision_id: int, url: str, reply: int | BaseException) -> None:
-        """*reply* is the status, or the error that came in its place."""
-        fields: dict[str, object] = {"id": decision_id, "url": without_credentials(url)}
-        if isinstance(reply, int):
-            fields["status"] = reply
+    def _write_reply(self, passage: Passage) -> None:
+        fields: dict[str, object] = {
+            "id": passage.audit_id,
+            "url": without_credentials(passage.url),
+        }
+        if isinstance(passage.reply, Response):
+            fields["status"] = passage.reply.status
         else:
-            fields |= {"status": None, "error": type(reply).__name__}
+            fields |= {"status": None, "error": type(passage.reply).__name__}
         self._write("reply", fields)
 
-    def write_pause(self, pace_group: str, origin: str, url: str, asked: PauseAsked) -> None:
-        where = {"pace_group": pace_group, "origin": origin, "url": without_credentials(url)}
+    def _write_pause(self, passage: Passage, asked: PauseAsked) -> None:
+        url = without_credentials(passage.url)
+        where = {"pace_group": passage.host.name, "origin": passage.origin, "url": url}
         self._write("pause", {**where, "seconds": round(asked.seconds, 3), "asked_by": asked.by})
 
-    def close(self) -> None:
-        self._file.close()
-
-    def _unchecked_fields(self, record: FateRecord, user_agent: str) -> dict[str, object]:
+    def _unchecked_fields(self, passage: Passage, user_agent: str) -> dict[str, object]:
         return {
-            "url": without_credentials(record.request.url),
-            "agent": self._config.agent_for(user_agent),
+            "url": without_credentials(passage.request.url),
+            "agent": self._crawl.config.agent_for(user_agent),
             "allowed": True,
             "reason": UNCHECKED,
             "rule": None,
             "surface": None,
-            "source": f"{record.origin}/robots.txt",
+            "source": f"{passage.origin}/robots.txt",
             "fetched_at": None,
             "sha256": None,
         }
@@ -120,8 +129,24 @@ class AuditLog:
             self._files_written[key] = True
 
     def _write(self, kind: str, fields: dict[str, object]) -> None:
+        try:
+            self._append(kind, fields)
+        except OSError as error:
+            if not self._has_failed:
+                message = f"The audit log cannot be written, so the crawl stops: {error}"
+                self._crawl.channels.log(logging.ERROR, message)
+            self._has_failed = True
+            self._crawl.closer.halt(AUDIT_FAILED)
+
+    def _append(self, kind: str, fields: dict[str, object]) -> None:
         now = timestamp(datetime.now(timezone.utc))
-        entry = {"version": FORMAT, "type": kind, "time": now, "run": self._run, **fields}
+        entry = {
+            "version": FORMAT,
+            "type": kind,
+            "time": now,
+            "run": self._crawl.runtime.name,
+            **fields,
+        }
         line = json.dumps(entry).encode() + b"\n"
         if self._file.write(line) != len(line):
             raise OSError("only part of a line was written")
@@ -157,11 +182,6 @@ def _about_crawl(
     return fields
 
 
-def _pace_fields(record: FateRecord) -> dict[str, object]:
-    if record.throttle is None:
-        return {"pace": 0, "pace_group": None, "pace_asked_by": None}
-    return {
-        "pace": record.throttle.delay,
-        "pace_group": record.pace_group,
-        "pace_asked_by": record.throttle.delay_asked_by,
-    }
+def _pace_fields(passage: Passage) -> dict[str, object]:
+    throttle, group = passage.host.throttle, passage.host.name or None  # an invalid URL has none
+    return {"pace": throttle.delay, "pace_group": group, "pace_asked_by": throttle.delay_asked_by}

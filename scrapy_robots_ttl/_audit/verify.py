@@ -12,10 +12,10 @@ from .._cli.exits import Exit
 from .._cli.inquiry import Call
 from .._cli.spool import Spool
 from .._gate.decision import BY_RULE, LETS_OUT, WITHOUT_CONSENT, Decision, Reason
+from .._gate.passage import Fate
 from .._gate.reasons import rule_words
 from .._gate.verdict import VerdictPolicy, judge
 from .._purposes import page
-from .._reporting.fates import Fate
 from .._robotstxt.groups import as_rule
 from .._robotstxt.labels import Purpose
 from .._settings import values

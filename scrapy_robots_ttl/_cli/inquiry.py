@@ -15,7 +15,8 @@ from scrapy.utils.conf import arglist_to_dict
 
 from .. import signals
 from .._addon import Addon
-from .._crawl.build import Crawl
+from .._gate import asking
+from .._gate.crawl import Crawl
 from .._gate.verdict import VerdictPolicy
 from .._middleware import crawl_of
 from .._robotstxt.change import RulesChange
@@ -249,7 +250,7 @@ async def _answer_each(
 ) -> None:
     """Several of these run at once, and each takes the next of the same *origins*."""
     for origin in origins:
-        effective = await crawl.rules.for_origin(origin, waits_out_outage=False)
+        effective = await asking.rules_for(crawl, origin)
         if crawl.closer.is_closing:
             return
         if effective.parsed and effective.parsed.copy.cut_at:

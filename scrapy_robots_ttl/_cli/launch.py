@@ -8,8 +8,8 @@ from scrapy.commands import ScrapyCommand
 from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
 
-from .._components import guard
-from .._crawl.closing import AUDIT_FAILED, KEPT, UNJUDGED
+from .._addon import install_guard
+from .._gate.closing import AUDIT_FAILED, KEPT, UNJUDGED
 from .._gate.commands import on_first_crawler
 from .._jobs.results import JOB_FAILED
 from .._rules.hops import FETCH_KEY
@@ -51,7 +51,7 @@ class Launcher(ScrapyCommand):
     def run(self, args: list[str], opts: Namespace) -> None:
         process = self.crawler_process
         assert process is not None
-        guard.install(process.settings)
+        install_guard(process.settings)
         on_first_crawler(process, lambda crawler: self._prepare(crawler, opts.no_robots))
         try:
             if unknown := [arg for arg in args if arg.startswith("-")]:

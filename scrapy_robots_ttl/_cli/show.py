@@ -2,9 +2,9 @@
 
 from scrapy.exceptions import UsageError
 
-from .._components.api import sitemaps_in
 from .._gate.decision import rule_fields
 from .._gate.reasons import rule_words, trouble_words
+from .._middleware import sitemaps_in
 from .._robotstxt.groups import Group, as_rule
 from .._robotstxt.lines import Line
 from .._rules.effective import EffectiveRules, ParsedFile

@@ -1,11 +1,16 @@
 """The public record of a verdict, and the reasons that it can give."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from .._robotstxt.groups import Rule
-from .._surfaces.registry import Surface
 from .._text import Word, timestamp
+
+if TYPE_CHECKING:
+    from .._surfaces.registry import Surface
 
 
 class Reason(Word):

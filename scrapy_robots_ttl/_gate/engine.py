@@ -1,14 +1,18 @@
 """Our hooks in Scrapy's engine and downloader, each with the reason why no public API serves."""
 
+from __future__ import annotations
+
 from collections import deque
-from collections.abc import Awaitable, Callable
-from functools import cached_property, partial
-from typing import Any, Protocol
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import scrapy
 from scrapy import Request
 from scrapy.core import downloader as downloader_module
 from scrapy.core.downloader.handlers import DownloadHandlers
+from scrapy.core.downloader.middleware import DownloaderMiddlewareManager
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.pqueues import DownloaderAwarePriorityQueue
@@ -18,29 +22,11 @@ from scrapy.utils.misc import load_object
 from .._settings.values import ConfigError
 from .pools import FetchPools
 
+if TYPE_CHECKING:
+    from .crawl import Crawl
+    from .gate import Gate
+
 Download = Callable[["Request"], Awaitable["Response"]]
-
-
-class Hooks(Protocol):
-    """What Scrapy calls once we are attached. The first five are in the order of a request."""
-
-    def entered(self, request: Request, from_scheduler: bool) -> Request:
-        """It has come into the downloader."""
-
-    async def to_slot(self, enqueue: Download, request: Request) -> Response | Request:
-        """It has passed the last middleware, and is about to queue in its download slot."""
-
-    async def to_wire(self, download: Download, request: Request) -> Response:
-        """It has left its download slot, and is about to be downloaded."""
-
-    async def answered(self, request: Request, response: Response) -> Response | Request:
-        """It has a response, from the site or a middleware. No middleware has seen that yet."""
-
-    def left(self, result: object, request: Request) -> object:
-        """It is out of the downloader, however it ended. This may return a Deferred."""
-
-    def uncounted(self) -> int:
-        """How many requests in the downloader do not count against CONCURRENT_REQUESTS."""
 
 
 def incompatible(what: object) -> ConfigError:
@@ -53,7 +39,8 @@ def incompatible(what: object) -> ConfigError:
 def probe(settings: BaseSettings) -> None:
     """Refuse to start if a part has moved. :meth:`Engine.attach` tries those of running objects."""
     for owner, names in (
-        (load_object(settings["DOWNLOADER"]), ("fetch", "_enqueue_request", "needs_backout")),
+        (load_object(settings["DOWNLOADER"]), ("needs_backout",)),
+        (DownloaderMiddlewareManager, ("download_async",)),
         (DownloadHandlers, ("download_request_async", "_get_handler")),
         (DownloaderAwarePriorityQueue, ("pqfactory",)),
     ):
@@ -76,50 +63,36 @@ def set_frozen(settings: BaseSettings, name: str, value: object) -> None:
 class Engine:
     """The engine does not exist yet when a middleware is built, so this attaches to it later."""
 
+    #: Scrapy's own pass through the downloader middlewares, which ends in the given download.
+    run_middlewares: Callable[[Any, Request], Awaitable[Response | Request]]
+
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._pools = FetchPools(crawler)
-        self._hooks: Hooks | None = None
-        self._dequeued: Request | None = None
-        self._entered_early: set[Request] = set()
+        #: The requests that were already in the downloader when we attached.
+        self.entered_early: set[Request] = set()
+        self.is_attached = False
         #: Whether a ``process_request`` that is not Scrapy's own runs before ours, and after it.
         self.others_precede = self.others_follow = False
+        #: Whether there is such a middleware at all, or such a download handler.
+        self.has_other_components = False
 
-    @property
-    def is_attached(self) -> bool:
-        return self._hooks is not None
-
-    @cached_property
-    def _engine(self) -> Any:
-        return self._crawler.engine
-
-    def attach(
-        self,
-        middleware: object,
-        hooks: Hooks,
-        is_backed_up: Callable[[], bool],
-        on_closing: Callable[[], None],
-    ) -> None:
+    def attach(self, middleware: object, crawl: Crawl) -> None:
         """Raises AttributeError if something has moved."""
-        engine, downloader = self._engine, self._engine.downloader
+        engine: Any = self._crawler.engine
+        self._engine, downloader = engine, engine.downloader
         # These are used later, and must fail now.
         _ = downloader.total_concurrency, downloader.slots, engine._slot.nextcall.schedule
 
-        self._entered_early.update(downloader.active)
-        self._note_neighbours(middleware, downloader.middleware.middlewares)
-        self._watch_entry_and_exit(hooks, engine._slot.scheduler, downloader)
-        self._leave_waiters_uncounted(hooks, is_backed_up, downloader)
-        self._announce_close(on_closing, engine)
+        self.entered_early.update(downloader.active)
+        self._note_neighbours(middleware, crawl.config.has_other_handlers)
+        self._send_through_gate(crawl.gate)
+        self._leave_waiters_uncounted(crawl.waiters.uncounted, crawl.queues.is_backed_up)
+        self._announce_close(crawl.engine_is_closing)
+        self.is_attached = True
 
-        # No hook follows the last middleware, or lies between the download slot and the wire.
-        handlers = downloader.handlers
-        downloader._enqueue_request = partial(hooks.to_slot, downloader._enqueue_request)
-        handlers.download_request_async = partial(hooks.to_wire, handlers.download_request_async)
-        # The user chooses our position, and a middleware after it could hide a response from us.
-        downloader.middleware.methods["process_response"].appendleft(hooks.answered)
-        self._hooks = hooks
-
-    def _note_neighbours(self, ours: object, middlewares: list[object]) -> None:
+    def _note_neighbours(self, ours: object, has_other_handlers: bool) -> None:
+        middlewares = self._engine.downloader.middleware.middlewares
         is_other = [
             hasattr(one, "process_request") and not type(one).__module__.startswith("scrapy.")
             for one in middlewares
@@ -127,33 +100,46 @@ class Engine:
         position = middlewares.index(ours)
         self.others_precede = any(is_other[:position])
         self.others_follow = any(is_other[position + 1 :])
+        self.has_other_components = self.others_precede or self.others_follow or has_other_handlers
 
-    def _watch_entry_and_exit(self, hooks: Hooks, scheduler: Any, downloader: Any) -> None:
-        """No signal marks a request's entry, nor its end if a middleware replaces or drops it.
-        And nothing on a request says whether it has a scheduler to go back to."""
-        next_request, fetch = scheduler.next_request, downloader.fetch
+    def _send_through_gate(self, gate: Gate) -> None:
+        # Nothing on a request says whether it has a scheduler to go back to.
+        scheduler, dequeued = self._engine._slot.scheduler, None
+        next_request = scheduler.next_request
 
         def noting_next_request() -> Any:
-            self._dequeued = next_request()
-            return self._dequeued
+            nonlocal dequeued
+            dequeued = next_request()
+            if dequeued in gate.passages:  # a spider can have one object under way twice
+                dequeued = dequeued.copy()
+            return dequeued
 
-        def watched_fetch(request: Request, *spider: object) -> Any:
-            from_scheduler = request is self._dequeued
-            self._dequeued = None
-            request = hooks.entered(request, from_scheduler)
-            return fetch(request, *spider).addBoth(hooks.left, request)
+        def through_gate(enqueue: Download, request: Request) -> Awaitable[Response | Request]:
+            nonlocal dequeued
+            from_scheduler, dequeued = request is dequeued, None
+            return gate.enter(enqueue, request, from_scheduler)
 
         scheduler.next_request = noting_next_request
-        downloader.fetch = watched_fetch
+        # No signal marks a request's entry, nor its end if a middleware replaces or drops it.
+        manager, handlers = self._engine.downloader.middleware, self._engine.downloader.handlers
+        self.run_middlewares, manager.download_async = manager.download_async, through_gate
+        # No hook lies between the download slot and the wire.
+        self._download = handlers.download_request_async
+        handlers.download_request_async = partial(gate.send, self._download)
+        # The user chooses our position, and a middleware after it could hide a response from us.
+        # It is a new chain, since a download from open_spider may be partway through the old one.
+        chain = manager.methods["process_response"]
+        manager.methods["process_response"] = deque([gate.answered, *chain])
 
     def _leave_waiters_uncounted(
-        self, hooks: Hooks, is_backed_up: Callable[[], bool], downloader: Any
+        self, uncounted: Callable[[], int], is_backed_up: Callable[[], bool]
     ) -> None:
         """The downloader counts every request that it holds, also one that only waits."""
+        downloader = self._engine.downloader
         needs_backout = downloader.needs_backout
 
         def needs_backout_without_waiters() -> bool:
-            extra = hooks.uncounted() if downloader.total_concurrency > 0 else 0
+            extra = uncounted() if downloader.total_concurrency > 0 else 0
             downloader.total_concurrency += extra
             try:
                 return bool(needs_backout()) or is_backed_up()
@@ -162,22 +148,15 @@ class Engine:
 
         downloader.needs_backout = needs_backout_without_waiters
 
-    def _announce_close(self, on_closing: Callable[[], None], engine: Any) -> None:
+    def _announce_close(self, on_closing: Callable[[], None]) -> None:
         """No signal marks the start of a close, and the close waits for our waiting requests."""
-        close_spider = engine.close_spider_async
+        close_spider = self._engine.close_spider_async
 
         async def announced_close(**arguments: object) -> None:
             on_closing()
             await close_spider(**arguments)
 
-        engine.close_spider_async = announced_close
-
-    def drop_response_method(self, method: Callable[..., Response]) -> None:
-        """Scrapy calls every ``process_response`` that exists, even one that does nothing."""
-        methods = self._engine.downloader.middleware.methods
-        # A new chain, since a download from a pipeline's open_spider may be partway through it.
-        chain = methods["process_response"]
-        methods["process_response"] = deque(one for one in chain if one != method)
+        self._engine.close_spider_async = announced_close
 
     def wake(self) -> None:
         """Have the engine ask the scheduler now, not at its five-second heartbeat.
@@ -191,22 +170,21 @@ class Engine:
         """CONCURRENT_REQUESTS, which some projects change on the downloader in mid-crawl."""
         return int(self._engine.downloader.total_concurrency)
 
-    def entered_before_hooks(self, request: Request) -> bool:
-        """True once for each request that was already in the downloader when we attached."""
-        if request not in self._entered_early:
-            return False
-        self._entered_early.remove(request)
-        return True
+    @contextmanager
+    def out_of_sight(self, request: Request) -> Iterator[None]:
+        """A fetch of robots.txt takes none of CONCURRENT_REQUESTS, and keeps no spider busy."""
+        active = self._engine.downloader.active
+        active.discard(request)
+        self.wake()
+        try:
+            yield
+        finally:
+            active.add(request)  # the downloader is about to remove it
 
     async def download_past_slots(self, request: Request) -> Response:
-        """For robots.txt, which must not queue behind the pages that wait for it."""
-        assert self._hooks is not None
-        handlers = self._engine.downloader.handlers
-        own_handler = self._pools.handler_for(request, handlers)
-        if own_handler is not None:
-            return await self._hooks.to_wire(own_handler.download_request, request)
-        response: Response = await handlers.download_request_async(request)
-        return response
+        own_handler = self._pools.handler_for(request, self._engine.downloader.handlers)
+        download: Download = own_handler.download_request if own_handler else self._download
+        return await download(request)
 
     def take_from_slot(
         self, head: Request, which: Callable[[Request], bool], error: type[Exception]
@@ -223,8 +201,3 @@ class Engine:
                 scrapy.signals.request_left_downloader, request=request, spider=self._crawler.spider
             )
             waiting.errback(error())
-
-    def guard_enqueue(self, guard: Callable[[Callable[[Request], bool], Request], bool]) -> None:
-        """Wrap the scheduler's enqueue: the duplicates filter runs before a queue, and can fail."""
-        scheduler = self._engine._slot.scheduler
-        scheduler.enqueue_request = partial(guard, scheduler.enqueue_request)

@@ -1,11 +1,17 @@
 """The words for each reason: as a sentence for logs and errors, and in short for tables."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from .._robotstxt.groups import Rule
 from .._rules.effective import EffectiveRules
 from .._rules.policy import RulesState
-from .._surfaces.registry import Registry
 from .._text import shown
 from .decision import Decision, Reason
+
+if TYPE_CHECKING:
+    from .verdict import VerdictPolicy
 
 #: What follows "<URL> is", and what a table says. {rule} has the form that suits each.
 _WORDS = {
@@ -47,9 +53,7 @@ _THEN = {
 }
 
 
-def sentence(
-    decision: Decision, effective: EffectiveRules, surfaces: Registry, max_delay: float
-) -> str:
+def sentence(decision: Decision, effective: EffectiveRules, policy: VerdictPolicy) -> str:
     """For a refusal."""
     words = _WORDS[decision.reason][0].format(
         rule=decision.rule,
@@ -57,11 +61,11 @@ def sentence(
         source=shown(decision.source),
         unreadable=shown(effective.unreadable or decision.source),
         surface=decision.surface,
-        max_delay=max_delay,
+        max_delay=policy.max_delay,
         cause=shown(effective.trouble.reason) if effective.trouble else "",
     )
-    if decision.surface and decision.surface.alternative and effective.parsed:
-        other = surfaces[decision.surface.alternative]
+    if decision.surface and decision.surface.alternative and effective.parsed and policy.surfaces:
+        other = policy.surfaces[decision.surface.alternative]
         words += f"; use surface '{other.name}' ({shown(other.template)}) instead"
     return f"{shown(decision.url)} is {words}"
 

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 from .._origin import is_robots_txt, without_credentials
 from .._robotstxt.groups import Rule, as_rule
 from .._rules.effective import EffectiveRules
+from .._rules.outcome import Failed
 from .._rules.policy import RulesState
-from .._surfaces.registry import Registry, Surface
 from .decision import LETS_OUT, Decision, Reason
 from .reasons import in_short
 
 if TYPE_CHECKING:
     from .._settings.config import Config
+    from .._surfaces.registry import Registry, Surface
 
 #: No reservation can have decided these.
 _BY_PERMISSION = (Reason.ALLOWED, Reason.STALE)
@@ -25,7 +26,7 @@ _BY_PERMISSION = (Reason.ALLOWED, Reason.STALE)
 class VerdictPolicy:
     """The user's choices that bear on a verdict. The purpose is part of the parsed rules."""
 
-    surfaces: Registry
+    surfaces: Registry | None
     #: ROBOTS_TTL_DECLARED_ONLY
     declared_only: bool
     #: ROBOTS_TTL_CRAWL_DELAY
@@ -36,7 +37,7 @@ class VerdictPolicy:
     override: bool = False
 
     @classmethod
-    def of(cls, config: Config, surfaces: Registry) -> VerdictPolicy:
+    def of(cls, config: Config, surfaces: Registry | None) -> VerdictPolicy:
         return cls(
             surfaces, config.declared_only, config.crawl_delay, config.max_delay, config.override
         )
@@ -115,7 +116,7 @@ def judge(
     if is_usage_file:
         surface, reason = None, _reason_for_usage_file(url, rules, policy)
     else:
-        surface = policy.surfaces.match(rules.origin, url)
+        surface = policy.surfaces.match(rules.origin, url) if policy.surfaces else None
         reason = Reason.META if is_exempt else _reason(url, surface, rules, policy)
     if obstacle is not None and reason in LETS_OUT:
         reason = obstacle
@@ -123,6 +124,13 @@ def judge(
     if reason in (Reason.RESERVED, Reason.OVERRIDDEN) and _robots_txt_refusal(url, rules) is None:
         stated_by = _reservation_in_usage_files(url, rules)
     return Verdict(url, reason, surface, rules, stated_by)
+
+
+def judge_invalid(url: str, error: ValueError, policy: VerdictPolicy) -> Verdict:
+    """For a URL that has no valid host, and so no rules."""
+    return judge(
+        url, EffectiveRules("", "*", RulesState.UNAVAILABLE, trouble=Failed(str(error))), policy
+    )
 
 
 def site_permits(url: str, rules: EffectiveRules) -> bool:

@@ -1,9 +1,12 @@
 """A lane is the queue of one origin, by priority. Kept requests have lanes of their own."""
 
 import secrets
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.pqueues import ScrapyPriorityQueue
 
 from .._origin import origin_of
 
@@ -34,6 +37,46 @@ class Lanes(Protocol):
 
     def close(self) -> object:
         """Returns what Scrapy is to save in ``active.json``."""
+
+
+class MemoryLanes:
+    """Each lane is one of Scrapy's priority queues."""
+
+    def __init__(self, crawler: Crawler, queue_class: Any, **kwargs: Any) -> None:
+        self._new_lane = partial(ScrapyPriorityQueue, crawler, queue_class, "", **kwargs)
+        self._lanes: dict[str, ScrapyPriorityQueue] = {}
+        #: Scrapy's queue adds up its parts each time that it is asked for its length.
+        self._lengths: dict[str, int] = {}
+
+    def names(self) -> list[str]:
+        return list(self._lanes)
+
+    def length(self, name: str) -> int:
+        return self._lengths.get(name, 0)
+
+    def rank(self, name: str) -> float:
+        return self._lanes[name].curprio or 0
+
+    def push(self, name: str, request: Request) -> None:
+        if name not in self._lanes:
+            self._lanes[name], self._lengths[name] = self._new_lane(), 0
+        self._lanes[name].push(request)
+        self._lengths[name] += 1
+
+    set_aside = push
+
+    def pop(self, name: str) -> Request | None:
+        request = self._lanes[name].pop()
+        self._lengths[name] -= 1
+        if not self._lengths[name]:
+            del self._lanes[name], self._lengths[name]
+        return request
+
+    def peek(self, name: str) -> Request | None:
+        return self._lanes[name].peek()
+
+    def close(self) -> object:
+        return {name: lane.close() for name, lane in self._lanes.items()}
 
 
 def lane_of(request: Request) -> str:

@@ -1,5 +1,6 @@
 """What a scheduler's queue and the rest of the crawl know of each other."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from scrapy import Request
@@ -52,12 +53,21 @@ class LastingQueue(Protocol):
 class QueueLink:
     """Scrapy builds its queues after our middleware, so each joins the crawl through this."""
 
-    def __init__(self, runtime: Runtime, engine: Engine, pacer: Pacer, channels: Channels) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        engine: Engine,
+        pacer: Pacer,
+        channels: Channels,
+        halt: Callable[[str], None],
+    ) -> None:
         self.runtime = runtime
         self.engine = engine
         self.pacer = pacer
         self.policy = DuePolicy(runtime, pacer)
         self.log = channels.log
+        #: Stops the crawl, with a finish reason.
+        self.halt = halt
         self._queues: list[HostQueue] = []
         self._lasting: list[LastingQueue] = []
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
+from functools import lru_cache, partial
 
+from .._origin import host_of
 from .._runtime import Event, Runtime, Wait
 from .._settings.config import Config
 from ..stores._client import StoreClient
@@ -53,6 +55,7 @@ class Visit:
 
     host: Host
     origin: str
+    _: KW_ONLY
     awaits_rules: bool = False
     #: Whether it waits for something of its own, so that the host's other requests go ahead.
     is_aside: bool = False
@@ -60,6 +63,10 @@ class Visit:
     has_lease: bool = False
     #: The throttle's count of slowdowns when the request got its turn; None while it has none.
     slowdowns: int | None = None
+
+    @property
+    def has_turn(self) -> bool:
+        return self.slowdowns is not None
 
     @property
     def has_valid_turn(self) -> bool:
@@ -75,8 +82,6 @@ class Pacer:
         store: StoreClient,
         wake_engine: Callable[[], None],
         can_load_rules: Callable[[], bool],
-        *,
-        is_resumed: bool,
     ) -> None:
         self._runtime = runtime
         self._config = config
@@ -90,14 +95,18 @@ class Pacer:
         self.hosts: OrderedDict[str, Host] = OrderedDict()
         # When the latest request to any forgotten host ended. A host that we do not know
         # counts from here, so forgetting one can lengthen a gap and never shorten it.
-        # The last run of a resumed job may have asked any host a moment ago.
-        self._forgotten_until = runtime.monotonic() if is_resumed else -math.inf
+        self._forgotten_until = -math.inf
+        #: From an origin, the name that its pace is kept under.
+        self.name_for = lru_cache(_MAX_IDLE_HOSTS)(partial(pace_group_of, config=config))
+
+    def assume_every_host_was_just_asked(self) -> None:
+        """For a resumed job, whose last run may have ended a moment ago."""
+        self._forgotten_until = self._runtime.monotonic()
 
     # Hosts
 
-    def name_for(self, origin: str) -> str:
-        """The name that an origin's pace is kept under."""
-        return pace_group_of(origin, self._config)
+    def host_of(self, origin: str) -> Host:
+        return self.host(self.name_for(origin))
 
     def host(self, name: str) -> Host:
         host = self.hosts.get(name)
@@ -124,12 +133,17 @@ class Pacer:
 
     # A request, in the order of its way
 
-    def arrive(self, origin: str) -> Visit:
-        host = self.host(self.name_for(origin))
+    def arrive(self, visit: Visit) -> None:
+        host = visit.host
         host.throttle.load += 1
         host.burst = max(host.burst - 1, 0)
         self._changed(host)
-        return Visit(host, origin)
+
+    def move(self, visit: Visit, origin: str) -> None:
+        """The request is now for another URL, perhaps of another host."""
+        self.depart(visit, was_checked=True)
+        visit.host, visit.origin = self.host_of(origin), origin
+        self.arrive(visit)
 
     def await_rules(self, visit: Visit, *, is_in_outage: bool) -> None:
         """The origin's other requests stay in the queue, and the host's other origins go on."""
@@ -144,9 +158,9 @@ class Pacer:
             host.line.pop(visit, None)
         self._changed(host)
 
-    def rules_came(self, visit: Visit, asked: float | None, floor: float) -> None:
-        """*asked* is the gap that the rules ask for, and *floor* the user's own least gap."""
-        host = visit.host
+    def rules_came(self, visit: Visit, asked: float | None) -> None:
+        """*asked* is the gap that the rules ask for."""
+        host, floor = visit.host, self._config.for_host(host_of(visit.origin)).min_delay
         has_changed = host.throttle.ask(visit.origin, asked, floor, self._runtime.monotonic())
         was_known, host.is_known = host.is_known, True
         self.stop_awaiting(visit)

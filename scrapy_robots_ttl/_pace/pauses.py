@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from cachetools import LRUCache
+from scrapy.http import Response
 
+from .._headers import as_text
 from .._origin import host_of
-from .._rules.outcome import Headers, retry_after
+from .._rules.outcome import retry_after
 from .._runtime import Runtime
 from .._settings.config import Config
 from .._settings.words import BackOff
@@ -13,8 +15,9 @@ from ..stores._client import StoreClient
 from . import backoff
 from .backoff import Pause, PauseAsked
 from .pacer import Host, Pacer, Visit
-from .quota import quota_in
+from .quota import QUOTA_HEADERS, quota_in
 
+_PACE_HEADERS = ("Retry-After", *QUOTA_HEADERS)
 _MAX_URLS = 10_000
 #: Scrapy gives up on a URL at its third failure.
 _FAILURES_BEFORE_LAST_TRY = 2
@@ -37,10 +40,14 @@ class Pauses:
     # What a reply asks for
 
     def note_reply(
-        self, visit: Visit, url: str, status: int, headers: Headers, sent_at: float
+        self, visit: Visit, url: str, response: Response, sent_at: float
     ) -> PauseAsked | None:
         """The pause that this reply starts, if it starts one."""
-        mode = self.mode_for(visit.origin)
+        status = response.status
+        speaks_of_pace = status == 429 or any(map(response.headers.__contains__, _PACE_HEADERS))
+        if not (speaks_of_pace or visit.host.throttle.is_slowed_by_replies):
+            return None
+        mode, headers = self.mode_for(visit.origin), as_text(response.headers)
         if mode is BackOff.OFF:
             return None
         host, now = visit.host, self._runtime.time()
@@ -93,8 +100,13 @@ class Pauses:
         pause = backoff.next_pause(host.throttle.pause, asked, self._config.max_delay, began)
         self._pacer.set_pause(host, pause)
 
-    def delay_url(self, url: str, seconds: float) -> None:
+    def note_redirect(self, visit: Visit, response: Response, url: str) -> None:
         """Retry-After on a redirect is the wait before following it. The host is not paused."""
+        if not 300 <= response.status < 400 or self.mode_for(visit.origin) is BackOff.OFF:
+            return
+        seconds = retry_after(as_text(response.headers), self._runtime.time())
+        if not seconds:
+            return
         asked, now = PauseAsked(seconds, "Retry-After on a redirect"), self._runtime.monotonic()
         self._delayed_urls[url] = backoff.next_pause(None, asked, self._config.max_delay, now)
 

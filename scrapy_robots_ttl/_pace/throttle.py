@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .._origin import host_of
 from .backoff import Pause
 from .quota import Quota
+from .waiting import WaitReason
 
 #: In a group of hosts, one that gets no request for this long no longer sets the others' pace.
 _IN_USE_SECONDS = 60.0
@@ -143,6 +144,17 @@ class HostThrottle:
         if self.pause is None:
             return self.delay
         return max(self.delay, self.pause.gap)
+
+    def asker_of(self, reason: WaitReason) -> str | None:
+        """What asked for that kind of wait, if this worker knows."""
+        if reason is WaitReason.PACE:
+            asker = self.delay_asked_by
+            return f"{asker}/robots.txt" if asker and "://" in asker else asker
+        if reason is WaitReason.BACKOFF and self.pause is not None:
+            return self.pause.asked_by
+        if reason is WaitReason.BACKOFF and self.quota is not None:
+            return self.quota.field
+        return None
 
     def paused_for(self, now: float) -> float:
         if self.pause is None:

@@ -2,22 +2,22 @@
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from functools import cached_property
 from typing import Any
 
+from scrapy.crawler import Crawler
 from scrapy.http import Headers
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.utils.python import to_unicode, without_none_values
 
-from .._gate.verdict import VerdictPolicy
 from .._origin import host_of, origin_of
 from .._robotstxt.agent import product_token
 from .._robotstxt.labels import Purpose, UsagePolicy
-from .._surfaces.registry import Registry
+from .._runtime import logger
 from .._text import shown
 from . import components, strict, values
+from .mode import MODES, Mode
 from .values import ConfigError
 from .words import (
     BackOff,
@@ -92,7 +92,8 @@ class Config:
     crawl_delay: bool
     max_delay: float
     pace_by: PaceBy
-    surfaces: Registry
+    #: Whether the settings or the spider have anything to say of surfaces.
+    has_surfaces: bool
     declared_only: bool
     close_on: frozenset[CloseOn]
     close_scope: CloseScope
@@ -114,16 +115,7 @@ class Config:
     is_middleware_subclassed: bool = False
     #: The flag --no-robots. No setting gives it.
     override: bool = False
-
-    @cached_property
-    def verdict_policy(self) -> VerdictPolicy:
-        return VerdictPolicy(
-            surfaces=self.surfaces,
-            declared_only=self.declared_only,
-            obeys_delay=self.crawl_delay,
-            max_delay=self.max_delay,
-            override=self.override,
-        )
+    mode: Mode = field(default_factory=Mode)
 
     def agent_for(self, user_agent: str) -> str:
         """The product token whose group applies to a request with this header."""
@@ -147,14 +139,7 @@ def read_config(settings: BaseSettings, spider: object) -> Config:
         got["HOLD"],
         got["BACKOFF"],
     )
-    from .._surfaces.declared import read_surfaces
-
-    surfaces = read_surfaces(settings, spider)
-    if got["DECLARED_ONLY"] and not surfaces:
-        raise ConfigError(
-            f"{PREFIX}DECLARED_ONLY is set and no surface is declared, so every URL would be "
-            f"refused. Declare them in {PREFIX}SURFACES or in the spider's robots_surfaces."
-        )
+    on_spider = getattr(spider, "robots_surfaces", None)
     return Config(
         defaults=defaults,
         hosts={pattern: _inherited(pattern, hosts, defaults) for pattern in hosts},
@@ -167,7 +152,7 @@ def read_config(settings: BaseSettings, spider: object) -> Config:
         crawl_delay=got["CRAWL_DELAY"],
         max_delay=got["MAX_DELAY"],
         pace_by=got["PACE_BY"],
-        surfaces=surfaces,
+        has_surfaces=bool(got["SURFACES"] or on_spider or got["DECLARED_ONLY"]),
         declared_only=got["DECLARED_ONLY"],
         close_on=got["CLOSE_ON"],
         close_scope=got["CLOSE_SCOPE"],
@@ -184,6 +169,37 @@ def read_config(settings: BaseSettings, spider: object) -> Config:
         has_other_handlers=components.has_other_handlers(settings),
         robots_user_agent=to_unicode(settings["ROBOTSTXT_USER_AGENT"] or "") or None,
     )
+
+
+def config_for_crawl(crawler: Crawler, *, is_subclassed: bool = False) -> Config:
+    """The settings, as the command that runs the crawl changes them."""
+    config, mode = read_config(crawler.settings, crawler.spider), MODES.get(crawler, Mode())
+    config = replace(config, mode=mode, is_middleware_subclassed=is_subclassed)
+    if mode.override:
+        # These would end the crawl over the very URLs that the flag lets through.
+        close_on = config.close_on - {CloseOn.DRIFT, CloseOn.DISALLOWED}
+        config = replace(config, override=True, close_on=close_on)
+    if mode.saved_file is not None:
+        config = replace(config, store=None, usage_files=frozenset())
+    if mode.inquiry:
+        config = replace(config, close_on=frozenset(), keep=frozenset(), audit_log=None)
+    return config
+
+
+def refuse_settings_in_vain(
+    config: Config, settings: BaseSettings, *, is_interactive: bool
+) -> None:
+    """Refuse, or warn of, a setting that would have no effect."""
+    if config.keep and not is_interactive:
+        components.refuse_keeping_in_vain(settings)
+    if config.stance.purposes:
+        components.refuse_purpose_in_vain(settings)
+    else:
+        for name in ("ALSO_OBEY", "USAGE_FILES"):
+            if read_setting(settings, name):
+                logger.warning("ROBOTS_TTL_%s has no effect without ROBOTS_TTL_PURPOSE.", name)
+    if needs_it := setting_that_needs_nofollow_middleware(settings):
+        components.refuse_without_nofollow_middleware(settings, needs_it)
 
 
 def _read_values(

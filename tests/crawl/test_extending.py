@@ -19,7 +19,7 @@ from scrapy_robots_ttl import (
     RobotsTTLMiddleware,
     UsageMiddleware,
 )
-from scrapy_robots_ttl._crawl import send
+from scrapy_robots_ttl._gate import deadlocks
 from tests.crawl.test_waiting import BLIND
 from tests.support.crawling import STOCK, at, audited, crawl, logged, with_middleware
 from tests.support.site import DROP, Reply, paced
@@ -123,7 +123,7 @@ async def test_every_component_can_be_subclassed_and_its_public_methods_called(s
 
         return type(f"My{base.__name__}", (base,), {name: wrap(name) for name in methods})
 
-    hooks = ("__init__", "process_request", "process_response", "process_exception")
+    hooks = ("__init__", "process_request")
     queue_methods = ("__init__", "push", "pop", "close", "__len__")
     site.routes["/broken"] = DROP
     await crawl(
@@ -193,7 +193,7 @@ async def test_a_download_handler_can_download_through_the_engine(site, setup, p
 
 
 async def test_so_can_one_that_downloads_from_a_task_of_its_own(site, monkeypatch):
-    monkeypatch.setattr(send, "_STANDSTILL_SECONDS", 0.1)
+    monkeypatch.setattr(deadlocks, "_WIRE_SECONDS", 0.1)
     handlers = {"DOWNLOAD_HANDLERS": {"https": ViaServiceWorker}, "SERVICE": site.url}
     urls = [f"https://pages.invalid/{n}" for n in range(4)]
     attributes = {"hand_over": contextvars.Context().run}

@@ -170,12 +170,12 @@ async def test_requests_kept_under_different_rules_are_released_when_the_first_r
         spider.crawler.engine.crawl(spider.request(site.url + "/b"))
         await until(lambda: spider.stats["robots_ttl/kept"] == 1)
         # Another worker's notice makes the rules expire before the check of the kept request.
-        crawl_of(spider.crawler, "").rules._cache.expire(site.url, "acmebot")
-        crawl_of(spider.crawler, "").finish._store.abandon()
+        crawl_of(spider.crawler, "").rules.expire(site.url, "acmebot")
+        crawl_of(spider.crawler, "").store.abandon()
         spider.crawler.engine.crawl(spider.request(site.url + "/a"))
         await until(lambda: spider.stats["robots_ttl/kept"] == 2)
-        crawl_of(spider.crawler, "").rules._cache.expire(site.url, "acmebot")
-        crawl_of(spider.crawler, "").finish._store.abandon()
+        crawl_of(spider.crawler, "").rules.expire(site.url, "acmebot")
+        crawl_of(spider.crawler, "").store.abandon()
         await until(lambda: spider.responses)
 
     await crawl(work, keep="disallowed", seconds=1, JOBDIR=str(tmp_path))

@@ -285,7 +285,7 @@ async def test_a_fast_host_that_comes_late_in_an_eager_start_is_not_starved(site
 @pytest.mark.logs_errors
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(DownloadHandlers, "download_request_async"), (Downloader, "_enqueue_request")],
+    [(DownloadHandlers, "download_request_async"), (Downloader, "needs_backout")],
 )
 async def test_it_does_not_start_on_a_scrapy_that_lacks_a_hook(site, monkeypatch, owner, name):
     monkeypatch.delattr(owner, name)

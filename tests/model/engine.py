@@ -21,6 +21,22 @@ class VirtualRuntime(Runtime):
         self._as_awaitable = lambda deferred: deferred
 
 
+class Middlewares:
+    def __init__(self):
+        self.middlewares, self.methods = [], {"process_response": deque()}
+
+    async def download_async(self, download, request):
+        for middleware in self.middlewares:
+            if result := await middleware.process_request(request):
+                break
+        else:
+            result = await download(request)
+        for method in self.methods["process_response"]:
+            if isinstance(result, Response):
+                result = await method(request=request, response=result)
+        return result
+
+
 class Downloader:
     """A request's meta says what happens to it after our middleware."""
 
@@ -29,7 +45,7 @@ class Downloader:
         self.handlers = SimpleNamespace(
             download_request_async=on_the_wire, _get_handler=lambda scheme: None
         )
-        self.middleware = SimpleNamespace(middlewares=[], methods={"process_response": deque()})
+        self.middleware = Middlewares()
         self.active, self.in_slot, self.slots = set(), [], {}
 
     def needs_backout(self):
@@ -37,23 +53,14 @@ class Downloader:
 
     def fetch(self, request):
         self.active.add(request)
-        return Deferred.fromCoroutine(self._through_middlewares(request))
+        download = self.middleware.download_async(self._enqueue_request, request)
+        return Deferred.fromCoroutine(self._until_done(download, request))
 
-    async def _through_middlewares(self, request):
+    async def _until_done(self, download, request):
         try:
-            result = await self._download(request)
-            for method in self.middleware.methods["process_response"]:
-                if isinstance(result, Response):
-                    result = await method(request=request, response=result)
-            return result
+            return await download
         finally:
             self.active.remove(request)
-
-    async def _download(self, request):
-        for middleware in self.middleware.middlewares:
-            if result := await middleware.process_request(request):
-                return result
-        return await self._enqueue_request(request)
 
     async def _enqueue_request(self, request):
         done = Deferred()

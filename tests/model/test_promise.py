@@ -28,15 +28,17 @@ from scrapy_robots_ttl import (
     RobotsDisallowed,
     RobotsTTLMiddleware,
     RobotsUnavailable,
+    _features,
     signals,
 )
-from scrapy_robots_ttl._crawl import build, lifecycle
+from scrapy_robots_ttl._gate import crawl, deadlocks
 from scrapy_robots_ttl._origin import host_of, origin_of
 from scrapy_robots_ttl._pace import pacer
 from scrapy_robots_ttl._rules.fetch import Fetched
 from scrapy_robots_ttl._rules.outcome import Denied, Failed
 from scrapy_robots_ttl._rules.record import RobotsFile
 from scrapy_robots_ttl._runtime import Wait
+from scrapy_robots_ttl._settings.config import config_for_crawl
 from tests.model.engine import Downloader, Engine, LaterMiddleware, VirtualRuntime
 
 TTL, MAX_STALE, HOLD, MAX_DELAY, PLACES = 8, 32, 4, 20, 3
@@ -89,8 +91,9 @@ class Promise(RuleBasedStateMachine):
         self.runtime = VirtualRuntime()
         self.downloader = Downloader(PLACES, self.on_the_wire)
         self.engine = crawler.engine = Engine(self.downloader, self.runtime.clock, self.ended)
-        self.crawl = build.build_crawl(crawler, self.runtime, source=self)
-        self.crawl.rules._rules._source = SimpleNamespace(fetch=self.check_site)
+        self.crawl = crawl.Crawl(crawler, config_for_crawl(crawler), self.runtime, source=self)
+        _features.switch_on(self.crawl)
+        self.crawl.rules._source = SimpleNamespace(fetch=self.check_site)
         self.downloader.middleware.middlewares = [
             RobotsTTLMiddleware(self.crawl),
             LaterMiddleware(),
@@ -99,7 +102,7 @@ class Promise(RuleBasedStateMachine):
             crawler, FifoMemoryQueue, ""
         )
         self.crawl.queues.keep_in(self.queue)  # as if it were on disk
-        self.crawl.start.attach(self.downloader.middleware.middlewares[0])
+        self.crawl.attach(self.downloader.middleware.middlewares[0])
         crawler.signals.connect(self.drifted, signals.surface_drifted)
         crawler.signals.connect(self.restored, signals.surface_restored)
 
@@ -321,11 +324,11 @@ class Promise(RuleBasedStateMachine):
 
     @rule(from_store_too=st.booleans())
     def eviction(self, from_store_too):
-        memory = self.crawl.rules._rules._cache._memory
+        memory = self.crawl.rules._cache._memory
         for key in list(memory.ordinary):
             memory.evict(key)
         if from_store_too:
-            self.crawl.finish._store.abandon()
+            self.crawl.store.abandon()
             self.forgotten.update(itertools.product(ORIGINS, AGENTS))
 
     @rule(which=st.integers(0, 5))
@@ -370,7 +373,8 @@ class Promise(RuleBasedStateMachine):
 async def test_the_promise_holds_whatever_happens(monkeypatch, caplog):
     caplog.set_level("ERROR")
     monkeypatch.setattr(pacer, "_MAX_IDLE_HOSTS", 0)  # forget hosts as early as the code will
-    monkeypatch.setattr(lifecycle, "_DRAIN_TICK_SECONDS", 4)
+    monkeypatch.setattr(deadlocks, "_TICK_SECONDS", 64)
+    monkeypatch.setattr(crawl, "_DRAIN_TICK_SECONDS", 4)
     examples = int(os.environ.get("PROMISE_EXAMPLES", 200))
     run_state_machine_as_test(
         Promise, settings=settings(max_examples=examples, stateful_step_count=60)

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from ..._cli import output
 from ..._gate.decision import rule_fields
-from ..._reporting.fates import Fate
+from ..._gate.passage import Fate
 from ..._text import timestamp
 from .logs import Logs
 from .site import Change, PacedRequests, PausesAsked, Site

@@ -10,7 +10,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from ..._gate.decision import WITHOUT_CONSENT
-from ..._reporting.fates import Fate
+from ..._gate.passage import Fate
 from ..._robotstxt.change import RulesChange, compare
 from ..entries import OWN_PACE, DecisionLine, PauseLine, ReplyLine
 from ..pace import Sent, gaps

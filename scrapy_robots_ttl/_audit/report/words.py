@@ -5,8 +5,8 @@ from datetime import datetime, timezone
 from typing import NamedTuple
 
 from ..._gate.decision import Reason
+from ..._gate.passage import Fate
 from ..._origin import host_of, target_of
-from ..._reporting.fates import Fate
 from ..entries import OWN_PACE
 from ..log import UNCHECKED
 from .site import ANOTHER_SITE, FAILED, UNKNOWN, Change, Pace, Site

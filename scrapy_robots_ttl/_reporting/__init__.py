@@ -1,1 +1,0 @@
-"""Stats, signals, the log and the audit log. Nothing here decides or closes anything."""
