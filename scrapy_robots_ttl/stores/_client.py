@@ -1,18 +1,24 @@
 """The crawl's way to its store: off the reactor, and through the store's outages."""
 
 import json
+import logging
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import Any, TypeVar
 
+from .._channels import Channels
 from .._rules.record import Record, key_of, pack, unpack
 from .._runtime import Runtime
+from .._text import shown
 from . import Store
+from ._notices import NoticeBoard, from_json, post_notice, read_notices
 
 T = TypeVar("T")
+#: A call's result, its error, or None if the store was not asked.
+_Outcome = tuple[T] | Exception | None
 
 #: How long a lease outlives its holder. A living holder renews it.
 LEASE_SECONDS = 5.0
@@ -21,39 +27,49 @@ _RENEW_SECONDS = 1.0
 _REST_SECONDS = 2.0
 
 
-def _from_json(data: bytes) -> object:
-    try:
-        return json.loads(data)
-    except (ValueError, RecursionError):
-        return None
-
-
-@runtime_checkable
-class NoticeBoard(Protocol):
-    """What the SQLite and Redis stores have beyond the public protocol."""
-
-    def post(self, data: bytes, seconds: float) -> None: ...
-
-    def notices(self) -> list[tuple[bytes, float]]:
-        """Those that are new since the last call and still hold, with their seconds left."""
-
-
-class StoreListener(Protocol):
-    def store_failed(self, address: str, error: Exception, *, is_news: bool) -> None: ...
-    def store_is_back(self, address: str) -> None: ...
-
-
 class StoreClient:
-    """A store that only this crawler uses. It never blocks, and needs no leases."""
+    """While the store fails, records miss and leases are granted.
 
-    is_shared = has_notices = is_default = False
+    With *pace_waits* a host's pace lease is not granted then: each worker of a fleet would
+    keep the pace on its own, and together they would be too fast.
+    """
 
-    def __init__(self, store: Store, runtime: Runtime) -> None:
-        self._store = store
+    def __init__(
+        self,
+        store: Store,
+        name: str,
+        runtime: Runtime,
+        channels: Channels,
+        *,
+        is_shared: bool = True,
+        is_default: bool = False,
+        pace_waits: bool = False,
+    ) -> None:
+        self.is_shared = is_shared
+        #: Whether it is the file that a crawl uses when the user names no store.
+        self.is_default = is_default
+        self.has_notices = isinstance(store, NoticeBoard)
+        self._store: Any = store
+        self._name = name
         self._runtime = runtime
+        self._channels = channels
+        self._pace_waits = pace_waits
+        self._is_down = False
+        self._closing = threading.Event()
+        # Memory and the default file answer in less time than a change of threads takes.
+        self._is_slow = is_shared and not is_default
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="robots-ttl-store")
+        #: Guards the store, *_held* and *_rest_until*.
+        self._lock = threading.RLock()
+        self._held: dict[str, float] = {}
+        self._rest_until = 0.0
+        # A thread and not a timer, so that a stalled reactor does not lose its leases.
+        # It starts with the first lease, so that a crawl that fails to start leaves none behind.
+        self._renewer = threading.Thread(
+            target=self._keep_renewing, name="robots-ttl-leases", daemon=True
+        )
 
-    async def _call(self, work: Callable[[], T], fallback: T) -> T:
-        return work()
+    # Records
 
     async def get(self, origin: str, user_agent: str, kind: str = "") -> Record | None:
         def work() -> Record | None:
@@ -73,131 +89,65 @@ class StoreClient:
 
     async def get_json(self, key: str) -> tuple[object, float] | None:
         """The value and its age."""
-        found = await self._call(lambda: self._store.get(key), None)
-        return found and (_from_json(found[0]), found[1])
+        found = await self._call(partial(self._store.get, key), None)
+        return (from_json(found[0]), found[1]) if found else None
 
     async def put_json(self, key: str, value: object, keep: float) -> None:
-        await self._call(lambda: self._store.put(key, json.dumps(value).encode(), 0, keep), None)
+        await self._call(partial(self._store.put, key, json.dumps(value).encode(), 0, keep), None)
 
     async def delete(self, key: str) -> None:
-        await self._call(lambda: self._store.delete(key), None)
+        await self._call(partial(self._store.delete, key), None)
+
+    # Notices
 
     def post(self, notice: list[object], seconds: float) -> None:
-        """Tell the other workers something that holds for *seconds*."""
+        """Tell the other workers, and later runs, something that holds for *seconds*."""
+        if self.has_notices:
+            work = partial(post_notice, self._store, self._runtime.name, notice, seconds)
+            self._in_background(partial(self._attempt, work))
 
     async def notices(self) -> list[tuple[object, float]]:
-        """What they have posted since the last call, each with the seconds that it has left."""
-        return []
+        if not self.has_notices:
+            return []
+        return await self._call(partial(read_notices, self._store, self._runtime.name), [])
+
+    # Leases
+
+    @property
+    def holds_up_pace(self) -> bool:
+        """Whether paced hosts are waiting for the store to come back."""
+        return self._pace_waits and self._is_down
 
     async def acquire(self, name: str, margin: float = 0.0) -> float:
         """0 when the lease is ours until :meth:`release`; else how long it stays taken.
 
         If this process dies, the lease lasts *margin* longer than usual.
         """
-        return 0.0
 
-    def release(self, name: str, after: float = 0.0) -> None:
-        pass
-
-    def abandon(self) -> None:
-        """For a crawl that cannot start. No call has been made yet."""
-        self._store.close()
-
-    async def close(self) -> None:
-        self._store.close()
-
-
-class SharedStoreClient(StoreClient):
-    """A store that others use too. While it fails, records miss and every lease is granted."""
-
-    is_shared = True
-
-    def __init__(self, store: Store, runtime: Runtime, report: StoreListener, name: str) -> None:
-        super().__init__(store, runtime)
-        self._report = report
-        self._name = name
-        self._holder = runtime.name
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="robots-ttl-store")
-        self._closing = threading.Event()
-        self._is_down = False
-        self._board = store if isinstance(store, NoticeBoard) else None
-        self.has_notices = self._board is not None
-        # These belong to the store's thread.
-        self._held: dict[str, float] = {}
-        self._rest_until = 0.0
-        # A thread and not a timer, so that a stalled reactor does not lose its leases.
-        # It starts with the first lease, so that a crawl that fails to start leaves none behind.
-        self._renewer = threading.Thread(
-            target=self._keep_renewing, name="robots-ttl-leases", daemon=True
-        )
-
-    def _attempt(self, work: Callable[[], T]) -> tuple[T] | Exception | None:
-        """The result, the error, or None if the store is being left alone."""
-        if self._runtime.monotonic() < self._rest_until:
-            return None
-        try:
-            return (work(),)
-        except Exception as error:
-            self._rest_until = self._runtime.monotonic() + _REST_SECONDS
-            return error
-
-    async def _call(self, work: Callable[[], T], fallback: T) -> T:
-        if self._closing.is_set():
-            return fallback
-        result = await self._runtime.result(self._thread.submit(self._attempt, work))
-        self._note(result)
-        return result[0] if isinstance(result, tuple) else fallback
-
-    def _note(self, result: object) -> None:
-        if isinstance(result, Exception):
-            self._report.store_failed(self._name, result, is_news=not self._is_down)
-            self._is_down = True
-        elif result is not None and self._is_down:
-            self._report.store_is_back(self._name)
-            self._is_down = False
-
-    async def acquire(self, name: str, margin: float = 0.0) -> float:
         def work() -> float:
-            wait = self._store.acquire(name, self._holder, LEASE_SECONDS + margin)
+            wait: float = self._store.acquire(name, self._runtime.name, LEASE_SECONDS + margin)
             if not wait:
                 self._held[name] = LEASE_SECONDS + margin
             return wait
 
+        if not self.is_shared:
+            return 0.0
         if self._renewer.ident is None:
             self._renewer.start()
-        return await self._call(work, 0.0)
+        must_wait = self._pace_waits and name.startswith("pace ")
+        return await self._call(work, _REST_SECONDS if must_wait else 0.0)
 
     def release(self, name: str, after: float = 0.0) -> None:
         ended = self._runtime.monotonic()
 
-        def work() -> object:
-            if self._held.pop(name, None) is None:
-                return None
-            left = max(after - (self._runtime.monotonic() - ended), 0)
-            return self._attempt(partial(self._store.release, name, self._holder, left))
+        def work() -> _Outcome[None]:
+            with self._lock:
+                if self._held.pop(name, None) is None:
+                    return None
+                left = max(after - (self._runtime.monotonic() - ended), 0)
+                return self._attempt(partial(self._store.release, name, self._runtime.name, left))
 
-        async def note() -> None:
-            self._note(await self._runtime.result(done))
-
-        if not self._closing.is_set():
-            done = self._thread.submit(work)
-            self._runtime.spawn(note(), until_close=False)
-
-    def post(self, notice: list[object], seconds: float) -> None:
-        if self._board is not None:
-            work = partial(self._board.post, json.dumps([self._holder, notice]).encode(), seconds)
-            self._runtime.spawn(self._call(work, None), until_close=False)
-
-    async def notices(self) -> list[tuple[object, float]]:
-        posted: list[tuple[bytes, float]] = []
-        found: list[tuple[object, float]] = []
-        if self._board is not None:
-            posted = await self._call(self._board.notices, posted)
-        for data, seconds_left in posted:
-            match _from_json(data):
-                case [holder, notice] if holder != self._holder:
-                    found.append((notice, seconds_left))
-        return found
+        self._in_background(work)
 
     def _keep_renewing(self) -> None:
         while not self._closing.wait(_RENEW_SECONDS):
@@ -208,13 +158,74 @@ class SharedStoreClient(StoreClient):
 
     def _renew(self) -> None:
         # A failure is left for the next call to find, on the reactor, where it is reported.
-        if self._runtime.monotonic() >= self._rest_until:
-            with suppress(Exception):
+        with self._lock, suppress(Exception):
+            if self._runtime.monotonic() >= self._rest_until:
                 for name, seconds in self._held.items():
-                    self._store.acquire(name, self._holder, seconds)
+                    self._store.acquire(name, self._runtime.name, seconds)
+
+    # Calling the store
+
+    async def _call(self, work: Callable[[], T], fallback: T) -> T:
+        if self._closing.is_set():
+            return fallback
+        if self._is_slow:
+            outcome = await self._runtime.result(self._thread.submit(self._attempt, work))
+        else:
+            outcome = self._attempt(work)
+        self._report(outcome)
+        return outcome[0] if isinstance(outcome, tuple) else fallback
+
+    def _in_background(self, attempt: Callable[[], _Outcome[Any]]) -> None:
+        """It is under way when this returns, so a close that follows at once cannot lose it."""
+
+        async def report(done: Future[_Outcome[Any]]) -> None:
+            self._report(await self._runtime.result(done))
+
+        if self._closing.is_set():
+            return
+        if self._is_slow:
+            self._runtime.spawn(report(self._thread.submit(attempt)), until_close=False)
+        else:
+            self._report(attempt())
+
+    def _attempt(self, work: Callable[[], T]) -> _Outcome[T]:
+        with self._lock:
+            if self._runtime.monotonic() < self._rest_until:
+                return None
+            try:
+                return (work(),)
+            except Exception as error:
+                self._rest_until = self._runtime.monotonic() + _REST_SECONDS
+                return error
+
+    def _report(self, outcome: _Outcome[Any]) -> None:
+        if isinstance(outcome, Exception):
+            self._channels.count("store/errors")
+            if not self._is_down:
+                meanwhile = "this crawl goes on from memory and keeps the pace on its own"
+                if self._pace_waits:
+                    meanwhile = "hosts that have a pace wait"
+                self._channels.log_limited(
+                    logging.WARNING,
+                    "failures of the store",
+                    f"The store {self._name} failed: {shown(outcome).rstrip('.')}. Until it is "
+                    f"back, {meanwhile}.",
+                )
+            self._is_down = True
+        elif outcome is not None and self._is_down:
+            message = f"The store {self._name} is back."
+            self._channels.log_limited(logging.INFO, "returns of the store", message)
+            self._is_down = False
+
+    def abandon(self) -> None:
+        """For a crawl that cannot start. No call has been made yet."""
+        self._store.close()
 
     async def close(self) -> None:
         self._closing.set()
-        done = self._thread.submit(self._store.close)
+        if not self.is_shared:
+            self._store.close()
+            return
+        done = self._thread.submit(self._store.close)  # behind all that is still under way
         self._thread.shutdown(wait=False)
         await self._runtime.result(done)

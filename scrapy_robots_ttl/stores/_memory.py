@@ -1,4 +1,4 @@
-"""The default store: one crawler's own memory."""
+"""The store "memory", and the temporary one of a crawl that has nowhere to keep a file."""
 
 import time
 from collections.abc import Callable

@@ -13,7 +13,8 @@ from .._settings.config import Config
 from .._settings.values import ConfigError
 from .._text import shown
 from . import Store
-from ._client import SharedStoreClient, StoreClient
+from ._client import StoreClient
+from ._default import DefaultFile, DefaultStore
 from ._memory import MemoryStore
 from ._sqlite import SqliteStore
 
@@ -23,29 +24,33 @@ _FORMS = "sqlite:///relative/path, sqlite:////absolute/path, redis://..., rediss
 def open_client(
     crawler: Crawler, runtime: Runtime, config: Config, channels: Channels
 ) -> StoreClient:
-    """The crawl's store. Raises ConfigError if the one that the user named cannot be used."""
-    if config.store is None:
-        # Half of the bound is for packed records, which are under a tenth of the parsed size.
-        return StoreClient(MemoryStore(max(config.cache_bytes // 2, 1), runtime.time), runtime)
-    store = open_store(config.store, crawler)
-    return SharedStoreClient(store, runtime, _Report(channels), address(config.store))
-
-
-class _Report:
-    def __init__(self, channels: Channels) -> None:
-        self._channels = channels
-
-    def store_failed(self, address: str, error: Exception, *, is_news: bool) -> None:
-        self._channels.count("store/errors")
-        if is_news:
-            self._channels.log(
-                logging.WARNING,
-                f"The store {address} failed: {shown(error).rstrip('.')}. Until it is back, this "
-                "crawl goes on from memory and keeps the pace on its own.",
+    """The crawl's store. Raises ConfigError if one that the user has named cannot be used."""
+    is_default = isinstance(config.store, DefaultFile)
+    if config.store is not None:
+        name = address(config.store)
+        try:
+            store = open_store(config.store, crawler)
+        except ConfigError as error:
+            if not is_default:
+                raise
+            channels.log(logging.WARNING, f"{error} This run goes on with a temporary store.")
+        else:
+            channels.log(logging.INFO, f"The store is {name}, for rules, pauses and the pace.")
+            return StoreClient(
+                store,
+                name,
+                runtime,
+                channels,
+                is_default=is_default,
             )
-
-    def store_is_back(self, address: str) -> None:
-        self._channels.log(logging.INFO, f"The store {address} is back.")
+    channels.log(
+        logging.INFO,
+        "The store is in memory, so rules and pauses end with this run. ROBOTS_TTL_STORE can "
+        "name one that lasts.",
+    )
+    # Half of the bound is for packed records, which are under a tenth of the parsed size.
+    memory = MemoryStore(max(config.cache_bytes // 2, 1), runtime.time)
+    return StoreClient(memory, "in memory", runtime, channels, is_shared=False)
 
 
 def open_store(setting: object, crawler: Crawler) -> Store:
@@ -60,7 +65,7 @@ def open_store(setting: object, crawler: Crawler) -> Store:
 def address(setting: object) -> str:
     """The setting without its password, which can stand before the host or in the query."""
     text = str(setting)
-    if not text.startswith("sqlite:"):
+    if not isinstance(setting, DefaultFile) and not text.startswith("sqlite:"):
         text = re.sub(r"(?s)[?&]\w+=.*", "", text)
         text = re.sub(r"(?s)^(\w+://)?.*@", r"\1", text)
     return shown(text)
@@ -71,6 +76,8 @@ def sqlite_file(setting: str) -> Path:
 
 
 def _open(setting: object, crawler: Crawler) -> Store:
+    if isinstance(setting, DefaultFile):
+        return DefaultStore(setting.path())
     if not isinstance(setting, str):
         return _build(setting, crawler)
     if setting.startswith("sqlite:///"):

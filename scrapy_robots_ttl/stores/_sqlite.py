@@ -4,10 +4,11 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"rTTL", "big")
+_BUSY_SECONDS = 5.0
 _TICK = 0.001  # of SQLite's clock
 _WALL_CLOCK = "((julianday('now') - 2440587.5) * 86400)"
 #: A file of an earlier release gains the tables that it lacks.
@@ -25,10 +26,16 @@ _SCHEMA = (
 )
 
 
+class Put(NamedTuple):
+    data: bytes
+    age: float
+    keep: float
+    #: By ``time.monotonic``. Time spent waiting to be written must not make the data newer.
+    asked_at: float
+
+
 class SqliteStore:
     """Its clock never goes back, so that a wall clock that is set back lengthens no wait."""
-
-    _busy_seconds = 5.0
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -36,7 +43,7 @@ class SqliteStore:
 
     def _connect(self) -> None:
         self._db = sqlite3.connect(
-            self._path, timeout=self._busy_seconds, isolation_level=None, check_same_thread=False
+            self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         self._last_notice = 0
         try:
@@ -67,7 +74,7 @@ class SqliteStore:
 
     def _use_write_ahead_log(self) -> None:
         # This switch ignores the busy timeout, and workers that start together meet here.
-        deadline = time.monotonic() + self._busy_seconds
+        deadline = time.monotonic() + _BUSY_SECONDS
         while True:
             try:
                 self._run("PRAGMA journal_mode = WAL")
@@ -112,19 +119,19 @@ class SqliteStore:
         return rows[0] if rows else None
 
     def put(self, key: str, data: bytes, age: float, keep: float) -> None:
-        self._put_all({key: (data, time.monotonic() - age, keep)})
+        self._put_all({key: Put(data, age, keep, time.monotonic())})
 
-    def _put_all(self, rows: dict[str, tuple[bytes, float, float]]) -> None:
-        """Each row has its data's time by ``time.monotonic``, so it ages while it waits."""
+    def _put_all(self, puts: dict[str, Put]) -> None:
         with self._writing() as now:
             monotonic_now = time.monotonic()
             self._run("DELETE FROM records WHERE expires_at <= ?", now)
-            for key, (data, made_at, keep) in rows.items():
-                written_at = now - (monotonic_now - made_at)
+            for key, put in puts.items():
+                asked_at = now - (monotonic_now - put.asked_at)
+                written_at = asked_at - put.age
                 self._run(
                     "INSERT OR REPLACE INTO records SELECT ?, ?, ?, ? WHERE NOT EXISTS"
                     " (SELECT 1 FROM records WHERE key = ? AND written_at > ? AND written_at <= ?)",
-                    *(key, data, written_at, now + keep),
+                    *(key, put.data, written_at, asked_at + put.keep),
                     *(key, written_at + _TICK, now),
                 )
 

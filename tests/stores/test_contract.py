@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from scrapy_robots_ttl.stores import Store
+from scrapy_robots_ttl.stores._default import DefaultStore
 from scrapy_robots_ttl.stores._memory import MemoryStore
 from scrapy_robots_ttl.stores._redis import RedisStore
 from scrapy_robots_ttl.stores._sqlite import SqliteStore
@@ -14,12 +15,14 @@ from scrapy_robots_ttl.stores._sqlite import SqliteStore
 LONG = 1000
 
 
-@pytest.fixture(params=["memory", "sqlite", "redis", "redis?decode_responses=True"])
+@pytest.fixture(params=["memory", "sqlite", "default", "redis", "redis?decode_responses=True"])
 def store(request, tmp_path):
     if request.param == "memory":
         made = MemoryStore(1_000_000)
     elif request.param == "sqlite":
         made = SqliteStore(str(tmp_path / "store.db"))
+    elif request.param == "default":
+        made = DefaultStore(tmp_path / "store.db")
     else:
         made = RedisStore(request.getfixturevalue("redis_server").url + request.param[5:])
     assert isinstance(made, Store)

@@ -83,10 +83,13 @@ class Counted(MemoryStore):
     def __init__(self):
         super().__init__(1_000_000)
 
-    def __getattribute__(self, name):
-        if name in ("get", "put", "acquire", "release"):
-            Counted.calls.append(threading.current_thread())
-        return super().__getattribute__(name)
+    def get(self, key):
+        Counted.calls.append(threading.current_thread())
+        return super().get(key)
+
+    def acquire(self, *arguments):
+        Counted.calls.append(threading.current_thread())
+        return super().acquire(*arguments)
 
 
 async def test_a_store_class_is_called_off_the_reactor_and_not_on_a_warm_cache(site):

@@ -184,9 +184,6 @@ async def crawl_together(*crawls):
 
 
 def logged(caplog, level):
-    """Our own log lines at that level."""
-    return [
-        record.getMessage()
-        for record in caplog.records
-        if record.name == "scrapy_robots_ttl" and record.levelname == level
-    ]
+    """Our own log lines at that level, but for the one that each crawl starts with."""
+    ours = [r for r in caplog.records if r.name == "scrapy_robots_ttl" and r.levelname == level]
+    return [r.getMessage() for r in ours if not r.getMessage().startswith("The store is ")]
