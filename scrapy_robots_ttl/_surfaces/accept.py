@@ -62,7 +62,7 @@ class AcceptedRules:
         return None
 
     def globs_in(self, group: Group) -> list[set[Glob]]:
-        """For each layer of :func:`globs_of`, the globs that come from accepted lines."""
+        """For the rules and for each reservation, the globs that come from accepted lines."""
         layers = [group.rules, *(layer.lines for layer in group.layers)]
         return [self._globs_among(lines) for lines in layers]
 

@@ -87,7 +87,7 @@ def _step_for_refused_example(drift: Drift) -> str:
         step = f"Use surface '{surface.alternative}' instead, and declare this one allowed=False"
     if drift.rule in AcceptedRules(surface.accept):
         step = f"The rule is in accept, which never covers the example. {step}"
-    if template_of(surface).types:
+    if template_of(surface).gaps:
         step += "; or, if the spider's own URLs are still allowed, make one of them the example"
     return step
 
@@ -149,7 +149,7 @@ class Overlaps:
 
 def overlaps_of(surfaces: Registry, surface: Surface, origin: str, group: Group) -> Overlaps:
     overlaps = Overlaps()
-    if not template_of(surface).types:
+    if not template_of(surface).gaps:
         return overlaps
     search = search_of(surfaces, origin, surface)
     # One rule can hide another, so search again with those found so far taken as accepted.

@@ -10,8 +10,8 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from .._origin import origin_of, target_of
-from .gaps import SLUG
 from .tally import Tally
+from .template import SLUG
 
 # The markers are control characters, which no requested URL holds.
 #: Digits, within a segment.

@@ -55,7 +55,7 @@ class Surface:
         """The URL with each gap filled, the values quoted. A bare path stays a bare path."""
         try:
             self._check_names("url()", values)
-            for name in self._template.types:
+            for name in self._template.gaps:
                 if name not in values:
                     raise ValueError(f"url() needs a value for {name!r}")
             return self._template.build(values)
@@ -82,7 +82,7 @@ class Surface:
 
     def _check_names(self, where: str, values: Mapping[str, object]) -> None:
         for name in values:
-            if name not in self._template.types:
+            if name not in self._template.gaps:
                 raise ValueError(f"{where} names {name!r}, which is no gap in {self.template!r}")
 
 
@@ -93,7 +93,7 @@ def template_of(surface: Surface) -> Template:
 
 def example_url(surface: Surface, origin: str) -> str:
     template = template_of(surface)
-    defaults = {name: kind.example for name, kind in template.types.items()}
+    defaults = {name: gap.type.example for name, gap in template.gaps.items()}
     url = template.build({**defaults, **(surface.example or {})})
     if template.origin:
         return url
@@ -138,12 +138,7 @@ class Registry:
         if not ranked:
             return None
         path, query = path_and_query(url)
-        for surface in ranked:
-            template = surface._template
-            # Most templates already differ from the path in their leading text.
-            if path.startswith(template.path.start) and template.matches(path, query):
-                return surface
-        return None
+        return next((one for one in ranked if one._template.matches(path, query)), None)
 
     def _check_alternatives(self) -> None:
         for surface in self:

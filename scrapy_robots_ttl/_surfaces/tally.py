@@ -6,7 +6,7 @@ from urllib.parse import unquote_plus
 from zlib import crc32
 
 from .._text import Word
-from .gaps import INT, SLUG
+from .template import INT, SLUG
 
 _MAX_PARAMETERS = 20
 _MAX_COMBINATIONS = 50

@@ -1,25 +1,23 @@
 """The search for a witness: a URL of a surface on which the rules give a certain verdict.
 
-A URL gets a verdict when a pattern of that verdict matches it and no stronger
-pattern of the other verdict does. So each such pattern is one goal for a walk.
-Whatever a walk finds is confirmed by the matcher that the crawl uses.
+A URL gets a verdict when a pattern of that verdict matches it and no stronger pattern of the
+other verdict does. So each such pattern is one goal for a walk. The walk has its own model of
+patterns, and whatever it finds is confirmed by the crawl's real verdict.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from .._origin import target_of
 from .._robotstxt.groups import Group
+from .._robotstxt.patterns import Glob
 from .accept import AcceptedRules
-from .claims import Claims
-from .globs import Glob, globs_of, matches
-from .reach import Reach
+from .automaton import Automaton
 from .registry import Registry, Surface, template_of
-from .steps import steps_of
 from .template import path_and_query
-from .walk import Budget, Goal, OutOfWork, Walk
+from .walk import Budget, Goal, Matcher, OutOfWork, Rivals, Walk, step_for
 
 #: Stands in for the origin while a URL is confirmed, so that a result serves every origin.
 _ANYWHERE = "http://host"
@@ -28,29 +26,30 @@ _MAX_WORK = 15_000
 #: Only commands look for witnesses in a gap with no type, and it has many more values to try.
 _MAX_WORK_UNTYPED = 150_000
 _COST_OF_CONFIRMING = 100
+#: /robots.txt is allowed as if by the longest rule, and any URL as if by the shortest.
+_UNWRITTEN_RULES = [
+    Glob(1 << 40, True, "/robots.txt"),
+    Glob(1 << 40, True, "/robots.txt%3F*"),
+    Glob(-1, True, "*"),
+]
 
 #: The patterns of Allow and Disallow, then those of each reservation.
 _Layers = list[list[Glob]]
-
-
-@dataclass(frozen=True)
-class Found:
-    #: Paths with their queries, each found through another pattern.
-    targets: tuple[str, ...] = ()
-    #: False if the search gave up, so that there may be witnesses that it did not find.
-    is_complete: bool = True
-
-
-_GLOBS: "WeakKeyDictionary[Group, _Layers]" = WeakKeyDictionary()
+_LAYERS: "WeakKeyDictionary[Group, _Layers]" = WeakKeyDictionary()
 _SEARCHES: "WeakKeyDictionary[Registry, dict[tuple[str, str], Search]]" = WeakKeyDictionary()
+
+
+class Found(NamedTuple):
+    #: Paths with their queries, each found through another pattern.
+    targets: list[str]
+    #: False if the search gave up, so that there may be witnesses that it did not find.
+    is_complete: bool
 
 
 def search_of(registry: Registry, origin: str, surface: Surface) -> "Search":
     """A search is costly to set up, so all origins that no template names share one."""
-    if origin not in registry.origins:
-        origin = _ANYWHERE
     searches = _SEARCHES.setdefault(registry, {})
-    key = (origin, surface.name)
+    key = (origin if origin in registry.origins else _ANYWHERE, surface.name)
     if key not in searches:
         searches[key] = Search(surface, registry.more_specific(surface, origin))
     return searches[key]
@@ -58,11 +57,19 @@ def search_of(registry: Registry, origin: str, surface: Surface) -> "Search":
 
 class Search:
     def __init__(self, surface: Surface, more_specific: list[Surface]) -> None:
-        self._surface = surface
+        self._surface, self._template = surface, template_of(surface)
         self._more_specific = [template_of(other) for other in more_specific]
-        self._steps = steps_of(template_of(surface), surface.example or {})
-        self._reach = Reach(self._steps)
-        self._claims = Claims(template_of(surface), self._more_specific)
+        self._rivals = Rivals(self._template, self._more_specific)
+        self._steps = [step_for(piece, surface.example or {}) for piece in self._template.pieces]
+        #: The surface's URLs as rules see them. Most rules match none, and need no walk.
+        self._urls = Automaton()
+        for step in self._steps:
+            spellings = [token.spelled for token in step.tokens]
+            if step.repeats:
+                characters = set("".join(spellings))
+                self._urls.add_run(characters.__contains__, may_be_empty=step.may_be_empty)
+            else:
+                self._urls.add_one_of(spellings)
         self.accepted = AcceptedRules(surface.accept)
         #: An unchanged file keeps its Group, so a refresh needs no new search.
         self._first_witnesses: WeakKeyDictionary[Group, Found] = WeakKeyDictionary()
@@ -75,11 +82,12 @@ class Search:
     def witnesses(self, group: Group, most: int, accepted: AcceptedRules) -> Found:
         """Up to *most* URLs whose verdict is not the declared one, nor an accepted rule's."""
         verdict = not self._surface.allowed
-        budget = Budget(_MAX_WORK if template_of(self._surface).is_typed else _MAX_WORK_UNTYPED)
+        budget = Budget(_MAX_WORK if self._template.is_typed else _MAX_WORK_UNTYPED)
 
         def goals() -> Iterator[Goal]:
-            layers = self._reachable(group, budget)
-            yield from _goals(layers, accepted.globs_in(group), verdict, budget)
+            yield from _goals(
+                self._layers(group, budget), verdict, budget, accepted.globs_in(group)
+            )
 
         def confirms(url: str) -> bool:
             return group.permits(url) == verdict and not accepted.covers(group, url)
@@ -91,24 +99,28 @@ class Search:
         budget = Budget(_MAX_WORK)
 
         def goals() -> Iterator[Goal]:
-            old = self._reachable(before, budget)
-            new = self._reachable(after, budget)
-            if list(map(set, old)) != list(map(set, new)):
-                yield from _goals_of_disagreement(new, old, budget)
-                yield from _goals_of_disagreement(old, new, budget)
+            old, new = self._layers(before, budget), self._layers(after, budget)
+            if list(map(set, old)) == list(map(set, new)):
+                return
+            for refusing, allowing in ((new, old), (old, new)):
+                for refusal in _goals(refusing, False, budget):
+                    for permission in _goals(allowing, True, budget):
+                        both = _all_of([refusal, permission])
+                        if set(both.wanted).isdisjoint(both.banned):
+                            yield both
 
-        def confirms(url: str) -> bool:
-            return before.permits(url) != after.permits(url)
+        return self._find(goals(), lambda url: before.permits(url) != after.permits(url), 1, budget)
 
-        return self._find(goals(), confirms, 1, budget)
+    def _layers(self, group: Group, budget: Budget) -> _Layers:
+        """The patterns that can match a URL of the surface."""
+        if group not in _LAYERS:
+            paths = [group.paths, *(layer.paths for layer in group.layers)]
+            _LAYERS[group] = [[*dict.fromkeys(one.globs()), *_UNWRITTEN_RULES] for one in paths]
+        budget.spend(sum(map(len, _LAYERS[group])) / 2)
+        return [list(filter(self._can_match, layer)) for layer in _LAYERS[group]]
 
-    def _reachable(self, group: Group, budget: Budget) -> _Layers:
-        """The patterns that match some URL of the surface."""
-        if group not in _GLOBS:
-            _GLOBS[group] = globs_of(group)
-        layers = _GLOBS[group]
-        budget.spend(sum(map(len, layers)) / 2)
-        return [[one for one in layer if self._reach.can_match(one.glob)] for layer in layers]
+    def _can_match(self, pattern: Glob) -> bool:
+        return self._urls.matches(None if one == "*" else one for one in pattern.glob)
 
     def _find(
         self, goals: Iterable[Goal], confirms: Callable[[str], bool], most: int, budget: Budget
@@ -117,7 +129,10 @@ class Search:
         is_complete = True
         try:
             for goal in goals:
-                values = self._values_for(goal, budget)
+                # Rivals multiply the states of a walk, and most goals are settled without them.
+                values = Walk(self._steps, Rivals(self._template, []), goal, budget).values()
+                if values is not None and self._target(values) is None:
+                    values = Walk(self._steps, self._rivals, goal, budget).values()
                 if values is None:
                     continue
                 budget.spend(_COST_OF_CONFIRMING)
@@ -130,43 +145,32 @@ class Search:
                     break
         except OutOfWork:
             is_complete = False
-        return Found(tuple(targets), is_complete)
-
-    def _values_for(self, goal: Goal, budget: Budget) -> dict[str, str] | None:
-        # Claims multiply the states of a walk, and most goals are settled without them.
-        no_claims = Claims(template_of(self._surface), [])
-        values = Walk(self._steps, no_claims, goal, budget).values()
-        if values is None or self._target(values) is not None:
-            return values
-        return Walk(self._steps, self._claims, goal, budget).values()
+        return Found(targets, is_complete)
 
     def _target(self, values: dict[str, str]) -> str | None:
         """None if the values make no URL of this surface, as when a name stands in two gaps."""
         try:
-            url = self._surface.url(**values)
+            url = self._template.build(values)
         except ValueError:
             return None
-        path, query = path_and_query(url)
-        if any(other.matches(path, query) for other in self._more_specific):
+        if any(other.matches(*path_and_query(url)) for other in self._more_specific):
             return None
         return target_of(url)
 
 
 def _goals(
-    layers: _Layers, accepted: list[set[Glob]], verdict: bool, budget: Budget
+    layers: _Layers, verdict: bool, budget: Budget, accepted: list[set[Glob]] | None = None
 ) -> Iterator[Goal]:
     """Each way in which a URL can get *verdict* from patterns that are not accepted."""
     by_layer = [
-        _goals_in_layer(layer, accepted_here, verdict, budget)
-        for layer, accepted_here in zip(layers, accepted, strict=True)
+        _goals_in_layer(layer, accepted[number] if accepted else set(), verdict, budget)
+        for number, layer in enumerate(layers)
     ]
-    if verdict:
-        # To permit a URL takes every layer.
+    if verdict:  # to permit a URL takes every layer
         for one_of_each in product(*by_layer):
             budget.spend(len(one_of_each))
-            yield sum(one_of_each, Goal())
-    else:
-        # To refuse it, one is enough.
+            yield _all_of(one_of_each)
+    else:  # to refuse it, one is enough
         for goals in by_layer:
             yield from goals
 
@@ -174,33 +178,25 @@ def _goals(
 def _goals_in_layer(
     patterns: list[Glob], accepted: set[Glob], verdict: bool, budget: Budget
 ) -> Iterator[Goal]:
-    rivals = [one for one in patterns if one.allow != verdict or one in accepted]
+    against = [one for one in patterns if one.allow != verdict or one in accepted]
+    hiding = [one for one in against if one in accepted]
+    matcher = Matcher([one.glob for one in hiding])
+    ends = dict(zip(hiding, matcher.ends, strict=True))
     for pattern in patterns:
         if pattern.allow != verdict or pattern in accepted:
             continue
-        budget.spend(2 + len(rivals) / 10)
-        # An accepted pattern that is just as strong may be the one that decides.
-        stronger = [one for one in rivals if _strength(one) >= _strength(pattern)]
-        if not _is_hidden(pattern, by=accepted.intersection(stronger)):
-            yield Goal(wanted=(pattern,), banned=tuple(stronger))
+        budget.spend(2 + len(against) / 10)
+        # The longer pattern wins, then Allow. An accepted one that ties may be the one to decide.
+        stronger = [one for one in against if (one.length, one.allow) >= (pattern.length, verdict)]
+        # No walk is needed if an accepted pattern matches this one's text, as "/a*" does "/a*b".
+        places = matcher.after(matcher.start, pattern.glob)
+        if not any(places & ends.get(one, 0) for one in stronger):
+            yield Goal([pattern.glob], [one.glob for one in stronger])
 
 
-def _is_hidden(pattern: Glob, by: set[Glob]) -> bool:
-    """Whether another glob plainly matches all that *pattern* does, as "/a*" does for "/a*b".
-
-    The pattern is read as text, so that only a star of the other can match its stars.
-    """
-    return any(matches(other.glob, pattern.glob) for other in by)
-
-
-def _strength(pattern: Glob) -> tuple[int, bool]:
-    """The longer pattern wins, and of two as long, the one that allows."""
-    return pattern.length, pattern.allow
-
-
-def _goals_of_disagreement(refusing: _Layers, allowing: _Layers, budget: Budget) -> Iterator[Goal]:
-    for refusal in _goals(refusing, [set() for _ in refusing], False, budget):
-        for permission in _goals(allowing, [set() for _ in allowing], True, budget):
-            both = refusal + permission
-            if not both.contradicts_itself:
-                yield both
+def _all_of(goals: Iterable[Goal]) -> Goal:
+    whole = Goal([], [])
+    for goal in goals:
+        whole.wanted.extend(goal.wanted)
+        whole.banned.extend(goal.banned)
+    return whole
