@@ -5,7 +5,6 @@ At 570 their bodies are decompressed.
 
 from __future__ import annotations
 
-import logging
 from dataclasses import replace
 from functools import cached_property
 from mimetypes import guess_type
@@ -16,13 +15,12 @@ from scrapy.downloadermiddlewares.retry import RetryMiddleware
 from scrapy.exceptions import NotConfigured
 from scrapy.http import HtmlResponse, Response, XmlResponse
 
-from .._channels import Channels
 from .._gate.crawl import Crawl
 from .._gate.decision import Reason
 from .._gate.errors import one_line_errors
 from .._gate.passage import Fate, Passage
 from .._gate.verdict import Statement, Verdict
-from .._markup import is_sitemap
+from .._markup import is_sitemap, root_element
 from .._middleware import crawl_of
 from .._origin import is_robots_txt, without_credentials
 from .._robotstxt.groups import Rule
@@ -30,11 +28,8 @@ from .._rules.report import tell_of_malformed
 from .._settings import components
 from .._settings.config import read_setting
 from .._settings.words import UsageAction
-from .._text import shown
 from . import page
-from .page import Signal
-
-_HEADER_NAMES = {name.title().encode(): name for name in page.HEADERS}
+from .tags import Signal, read_tags
 
 
 class UsageMiddleware:
@@ -77,7 +72,7 @@ class UsageMiddleware:
             return
         if passage.is_usage_file or is_robots_txt(request.url):
             return
-        signals = self._signals(response)
+        signals = _signals(response)
         if not signals:
             return
 
@@ -123,26 +118,28 @@ class UsageMiddleware:
         rules = replace(on_request.rules, parsed=None, usage_files=())  # no file decided this
         return replace(on_request, reason=reason, rules=rules, stated_by=stated_by)
 
-    def _signals(self, response: Response) -> list[Signal]:
-        """Headers first, and then tags."""
-        signals = []
-        for key in sorted(_HEADER_NAMES.keys() & response.headers.keys()):
-            lines = [line.decode("latin-1") for line in response.headers.getlist(key)]
-            if key == b"Content-Usage":
-                lines = [", ".join(lines)]  # the lines of a structured field make one value
-            signals += [Signal(_HEADER_NAMES[key], line) for line in lines]
-        if is_html(response):
-            tags, is_whole = page.meta_tags(response.body)
-            signals += tags
-            if not is_whole:
-                tell_of_long_page(self._crawl.channels, response.url, page.MAX_PAGE_BYTES)
-        return signals
+
+def _signals(response: Response) -> list[Signal]:
+    """Headers first, and then tags."""
+    signals = []
+    for name in page.HEADERS:
+        lines = header_lines(response, name)
+        if lines and name == "Content-Usage":
+            lines = [", ".join(lines)]  # the lines of a structured field make one value
+        signals += [Signal(name, line) for line in lines]
+    if is_html(response):
+        signals += read_tags(response.body).tags
+    return signals
+
+
+def header_lines(response: Response, name: str) -> list[str]:
+    return [line.decode("latin-1") for line in response.headers.getlist(name)]
 
 
 def is_html(response: Response) -> bool:
     """Also for an XHTML page that is served as XML."""
     if isinstance(response, XmlResponse):
-        return page.is_xhtml(response.body)
+        return root_element(response.body) == "html"
     return isinstance(response, HtmlResponse)
 
 
@@ -152,12 +149,3 @@ def _is_image(response: Response) -> bool:
         return True
     by_name = guess_type(response.url.partition("?")[0])[0] or ""
     return by_name.startswith("image/") and "html" not in declared
-
-
-def tell_of_long_page(channels: Channels, url: str, limit: int) -> None:
-    if channels.is_first("long page"):
-        channels.log(
-            logging.WARNING,
-            f"{shown(url)} is read for meta tags only up to {limit} bytes. Tags past that point "
-            "are not seen, in this page or any other.",
-        )

@@ -1,18 +1,19 @@
 """The links that a page asks crawlers not to follow."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urljoin
 
+import lxml.etree
 from w3lib.html import get_base_url, strip_html5_whitespace
 from w3lib.url import safe_url_string
 
 from .._markup import ascii_compatible
 from .._origin import origin_of, target_of
 from .._robotstxt.patterns import spelled
-from .directives import directives_of
-from .meta_tags import Signal, meta_tags, select
+from .page import directives_of
+from .tags import Signal, read_tags
 
 #: A <link> with one of these leads to a page. Others load a style sheet, an icon and the like.
 _PAGE_RELATIONS = frozenset(["next", "prev", "previous", "alternate", "canonical", "nofollow"])
@@ -41,15 +42,6 @@ class Links:
         return len(self._addresses)
 
 
-def says_nofollow(signals: Iterable[Signal], agent: str) -> bool:
-    """Whether a header or a tag says "nofollow" or "none", to everyone or to *agent*."""
-    for signal in signals:
-        directives = directives_of(signal, agent)
-        if directives is not None and directives.words & {"nofollow", "none"}:
-            return True
-    return False
-
-
 def nofollow_links(
     html: bytes, url: str, encoding: str, x_robots_tags: Sequence[str], agent: str
 ) -> Links:
@@ -60,7 +52,8 @@ def nofollow_links(
     among them, so that a callback can retry it. A page that says neither is not parsed.
     """
     headers = [Signal("X-Robots-Tag", line) for line in x_robots_tags]
-    is_all_nofollow = says_nofollow([*headers, *meta_tags(html).tags], agent)
+    said = (directives_of(one, agent, now=0) or () for one in [*headers, *read_tags(html).tags])
+    is_all_nofollow = any("nofollow" in words or "none" in words for words in said)
     if not is_all_nofollow and b"nofollow" not in ascii_compatible(html).lower():
         return Links()
 
@@ -79,7 +72,12 @@ def nofollow_links(
 def _hrefs(html: str) -> tuple[set[str], set[str]]:
     """Those with rel="nofollow", and those without."""
     marked, unmarked = set(), set()
-    for element in select(html.encode(errors="replace"), "//a[@href]|//area[@href]|//link[@href]"):
+    parser = lxml.etree.HTMLParser(encoding="utf-8", huge_tree=True)  # as the spider sees them
+    page = lxml.etree.fromstring(html.encode(errors="replace"), parser)
+    # Not by an XPath union, which takes quadratic time.
+    for element in () if page is None else page.getroottree().iter("a", "area", "link"):
+        if "href" not in element.attrib:
+            continue
         relations = element.get("rel", "").lower().replace(",", " ").split()
         if element.tag == "link" and _PAGE_RELATIONS.isdisjoint(relations):
             continue

@@ -1,23 +1,31 @@
 """What a response reserves, in its headers and its meta tags."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime, timezone
 
 from .._robotstxt.labels import IMAGE_LABELS, INDEXING_LABELS, LABELS, Purpose, statement
-from .directives import MAX_VALUE_LENGTH, Directives, directives_of
-from .meta_tags import MAX_PAGE_BYTES, Signal, is_xhtml, meta_tags
-
-__all__ = [
-    "HEADERS",
-    "MAX_PAGE_BYTES",
-    "Reading",
-    "Signal",
-    "is_xhtml",
-    "meta_tags",
-    "read",
-]
+from .._rules.outcome import http_date
+from .tags import Signal as Signal
 
 HEADERS = ("Content-Usage", "Content-Signal", "Content-Signals", "X-Robots-Tag", "tdm-reservation")
+
+#: They are followed by a colon, and are not the name of a crawler.
+_WITH_VALUES = (
+    "max-snippet",
+    "max-image-preview",
+    "max-video-preview",
+    "unavailable_after",
+    "ai-training",
+    "ai-grounding",
+)
+#: Any other word before a colon is a crawler's name only if a directive follows.
+_AGENT_PREFIX = re.compile(
+    r"([\w.*-]+)\s*:\s*(?=no|all|index|follow|max-|unavailable_after|ai-)",
+)
+#: "Friday, June 25, 2010" is split in three.
+_MAX_DATE_PARTS = 3
 
 
 @dataclass
@@ -46,13 +54,12 @@ def read(
     refusing_labels = _refusing_labels(purposes, is_image, is_sitemap)
     reading = Reading()
     tdm_signals = []
-    for whole in signals:
-        signal = whole._replace(value=whole.value[:MAX_VALUE_LENGTH])
-        directives = directives_of(signal, agent)
+    for signal in signals:
+        directives = directives_of(signal, agent, now)
         if signal.name.lower() == "tdm-reservation":
             tdm_signals.append(signal)
         elif directives is not None:
-            if _labels_in_force(directives, now) & refusing_labels:
+            if directives & refusing_labels:
                 reading.noes.append(signal)
         elif signal.is_tag:
             continue  # a description, say, or a tag for another crawler
@@ -70,12 +77,6 @@ def _refusing_labels(purposes: frozenset[Purpose], is_image: bool, is_sitemap: b
     if is_sitemap:
         labels -= INDEXING_LABELS  # a sitemap is read for its links, and is not indexed
     return labels
-
-
-def _labels_in_force(directives: Directives, now: float) -> frozenset[str]:
-    if directives.expires_at is not None and directives.expires_at <= now:
-        return directives.words | {"unavailable_after"}
-    return directives.words - {"unavailable_after"}
 
 
 def _read_statement(header: Signal, purposes: frozenset[Purpose], reading: Reading) -> None:
@@ -106,3 +107,57 @@ def _read_tdm_reservations(
 def _tdm_values(signal: Signal) -> set[str]:
     """A proxy may have repeated the header, which gives "1, 1"."""
     return {value.strip() for value in signal.value.split(",")}
+
+
+def directives_of(signal: Signal, agent: str, now: float) -> set[str] | None:
+    """The words of an X-Robots-Tag header or a robots tag that are for everyone or for *agent*.
+
+    They are in lower case, such as "noindex" and "ai-training:disallow". "unavailable_after" is
+    among them once its date has passed. None for any other kind of header or tag.
+    """
+    names = ("robots", agent) if signal.is_tag else ("x-robots-tag",)
+    if signal.name.lower() not in names:
+        return None
+    items = list(_items_for(agent, signal.value))
+    words: set[str] = set()
+    for index, item in enumerate(items):
+        name, _, value = item.partition(":")
+        if name.strip() != "unavailable_after":
+            words.update(":".join(part.strip() for part in item.split(":")).split())
+            continue
+        expires_at = _date([value, *items[index + 1 : index + _MAX_DATE_PARTS]])
+        if expires_at is not None and expires_at <= now:
+            words.add("unavailable_after")
+    return words
+
+
+def _items_for(agent: str, value: str) -> Iterator[str]:
+    """A prefix such as "otherbot:" covers the items after it, up to the next prefix."""
+    is_ours = True
+    for written in re.split("[,;]", value.lower().replace('"', "")):
+        item = written.strip()
+        prefix = _AGENT_PREFIX.match(item)
+        if prefix and prefix[1] not in _WITH_VALUES:
+            is_ours = prefix[1] in (agent, "*", "robots")
+            item = item[prefix.end() :]
+        if is_ours:
+            yield item
+
+
+def _date(parts: list[str]) -> float | None:
+    """The date that starts *parts*. Commas separate directives, and dates hold commas too."""
+    candidates = [", ".join(parts[:count]).strip() for count in range(1, len(parts) + 1)]
+    at_midnight = [f"{candidate} 00:00:00 GMT" for candidate in candidates]
+    for text in candidates + at_midnight:
+        moment = _iso_date(text) or http_date(text)
+        if moment is not None:
+            return moment
+    return None
+
+
+def _iso_date(text: str) -> float | None:
+    try:
+        moment = datetime.fromisoformat(text.upper().replace("Z", "+00:00"))
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()

@@ -19,7 +19,7 @@ from .._rules.context import user_agent_of
 from .._settings import components
 from .._settings.config import setting_that_needs_nofollow_middleware
 from .._text import shown
-from .middleware import is_html
+from .middleware import header_lines, is_html
 from .nofollow import Links, nofollow_links
 
 
@@ -53,7 +53,7 @@ class NofollowMiddleware(BaseSpiderMiddleware):
             self._for_links_alone.add(passage.result)
 
     def get_processed_request(self, request: Request, response: Response | None) -> Request | None:
-        """*response* is None for a start request."""
+        """*response* is None for a start request, and from Scrapy 2.20 for an errback's."""
         if response is None or self._lets_request_pass(request, response):
             return request
         return None
@@ -90,5 +90,5 @@ class NofollowMiddleware(BaseSpiderMiddleware):
             return Links()
         user_agent = user_agent_of(response.request) if response.request else None
         agent = self._config.agent_for(user_agent or "")
-        headers = [line.decode("latin-1") for line in response.headers.getlist(b"X-Robots-Tag")]
+        headers = header_lines(response, "X-Robots-Tag")
         return nofollow_links(response.body, response.url, response.encoding, headers, agent)

@@ -2,8 +2,9 @@
 
 import pytest
 
+from scrapy_robots_ttl._markup import root_element
 from scrapy_robots_ttl._purposes import page
-from scrapy_robots_ttl._purposes.page import Signal
+from scrapy_robots_ttl._purposes.tags import Signal, read_tags
 from scrapy_robots_ttl._robotstxt.groups import Group
 from scrapy_robots_ttl._robotstxt.labels import Purpose, UsagePolicy
 from scrapy_robots_ttl._surfaces.drift import examine
@@ -150,7 +151,7 @@ def test_the_witness_search_takes_reservations_in(allowed, text, expected):
 
 def reading(headers, purpose, html=b"", is_image=False, is_sitemap=False):
     signals = [Signal(*line.split(": ", 1)) for line in spelled(headers) if line]
-    signals += page.meta_tags(html).tags
+    signals += read_tags(html).tags
     return page.read(signals, "shelfbot", frozenset({Purpose(purpose)}), NOW, is_image, is_sitemap)
 
 
@@ -252,18 +253,39 @@ def test_a_sitemap_is_not_reserved_by_noindex_but_is_by_other_words():
     assert reading("XRT: noindex, noai", TRAIN, is_sitemap=True).reserved_by is not None
 
 
-def test_a_page_is_read_up_to_the_limit():
-    padding = b" " * page.MAX_PAGE_BYTES
-    late = page.meta_tags(padding + NOAI.encode())
-    assert late.tags == []
-    assert not late.is_whole
-    assert page.meta_tags(NOAI.encode() + padding).tags == [Signal("robots", "noai", is_tag=True)]
-    assert page.meta_tags(padding).is_whole
+@pytest.mark.parametrize(
+    "before", [" " * 5_000_000, "<div>" * 3000, "<b>" * 3000 + "</i>" * 3000], ids=range(3)
+)
+def test_a_tag_is_found_behind_anything(before):
+    assert read_tags((before + NOAI).encode()).tags == [Signal("robots", "noai", is_tag=True)]
+
+
+def test_a_long_header_and_a_long_tag_are_read_to_their_ends():
+    words = "index, " * 1000 + "noai"
+    assert reading(f"XRT: {words}", TRAIN).reserved_by is not None
+    tag = f'<meta {"a=b " * 1000} name=robots content="{words}">'
+    assert reading("", TRAIN, tag.encode()).reserved_by is not None
+
+
+@pytest.mark.parametrize(
+    ("html", "links", "inline"),
+    [
+        ('<link rel="license" type="application/rsl+xml" href="/l?a&amp;b">', ["/l?a&b"], []),
+        ("<LINK HREF=/l TYPE='Application/RSL&#x2B;xml' REL='nofollow License'/>", ["/l"], []),
+        ('<link rel="license" href="/rsl">', [], []),
+        ('<link rel="preload" type="application/rsl+xml" href="/l">', [], []),
+        ('<!-- <link rel="license" type="application/rsl+xml" href="/l"> -->', [], []),
+        ('<script type="application/rsl+xml"><rsl>&amp;</rsl></SCRIPT>', [], [b"<rsl>&amp;</rsl>"]),
+        ('<script src="/rsl.js"><rsl/></script>', [], []),
+    ],
+)
+def test_the_licences_that_tags_attach(html, links, inline):
+    assert read_tags(html.encode())[1:] == (links, inline)
 
 
 def test_a_page_without_a_restricting_tag_is_not_parsed():
     html = b'<meta name="description" content="Joe&#039;s shop"><p style="display:none">noai'
-    assert page.meta_tags(html).tags == []
+    assert read_tags(html).tags == []
 
 
 XHTML = f"""<?xml version="1.0"?><!-- <rss> -->
@@ -273,10 +295,10 @@ XHTML = f"""<?xml version="1.0"?><!-- <rss> -->
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_an_xhtml_page_is_recognised_and_its_tags_are_read(encoding):
-    assert page.is_xhtml(XHTML.encode(encoding))
+    assert root_element(XHTML.encode(encoding)) == "html"
     assert reading("", TRAIN, XHTML.encode(encoding)).reserved_by is not None
 
 
 @pytest.mark.parametrize("body", [b"", b"html", b"<rss><html/></rss>", b"<!-- <html> --><urlset/>"])
 def test_other_xml_is_no_xhtml_page(body):
-    assert not page.is_xhtml(body)
+    assert root_element(body) != "html"

@@ -1,0 +1,108 @@
+"""The tags of a page that may restrict a crawler, wherever in the page they stand.
+
+lxml is not used here: its HTML parser stops under 2,048 unclosed tags, and stray end tags make it
+take quadratic time.
+"""
+
+import html
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .._markup import ascii_compatible
+from .._robotstxt.labels import LABELS
+
+RSL_TYPE = "application/rsl+xml"
+
+#: A quoted value may hold a ">". Without a bound, the regex would take 100 times a page's memory.
+_ATTRIBUTES = rb"""(?:[^>=]+|=\s*"[^"]*"|=\s*'[^']*'|=){0,100000}"""
+_ATTRIBUTE = re.compile(r"""([^\s/=]+)(?:\s*=\s*("[^"]*"|'[^']*'|\S*))?""")
+_COMMENT_OR_TAG = re.compile(
+    rb"<!(?=--).*?(?:--!?>|\Z)|<([a-zA-Z][^\s/>]*)(" + _ATTRIBUTES + rb")>?", re.DOTALL
+)
+#: What these elements hold is text, up to their end tag.
+_END_TAGS = {
+    name: re.compile(rb"</" + name + rb"|\Z", re.IGNORECASE)
+    for name in (b"script", b"style", b"textarea")
+}
+_CANDIDATE = re.compile(
+    rb"<(?:[mM](?i:eta)\b" + _ATTRIBUTES + rb"|[lLsS](?i:(?:ink|cript)\b[^<>]*/rsl))"
+)
+_WORDS = ["tdm-reservation", "nofollow", "/rsl", *(x.partition(":")[0] for x in LABELS["robots"])]
+#: A letter that is written as an entity could be part of any word.
+_ESCAPED_LETTER = r"&#0*(?:6[5-9]|[7-9]\d|1[0-2]\d|x0*[4-7][0-9a-f])(?!\d)"
+_MAY_RESTRICT = re.compile("|".join([*_WORDS, _ESCAPED_LETTER]).encode())
+
+
+class Signal(NamedTuple):
+    """A header, or a meta tag."""
+
+    name: str
+    value: str
+    is_tag: bool = False
+
+    def __str__(self) -> str:
+        if self.is_tag:
+            return f'<meta name="{self.name}" content="{self.value}">'
+        return f"{self.name}: {self.value}"
+
+
+class PageTags(NamedTuple):
+    #: Empty if no meta tag can restrict anything. Otherwise it may hold harmless ones too.
+    tags: list[Signal]
+    #: RSL documents: the href of each that is linked, and the text of each that is inline.
+    license_links: list[str]
+    licenses: list[bytes]
+
+
+def read_tags(page: bytes) -> PageTags:
+    """Of an HTML or XHTML page.
+
+    Reading every tag costs about as much as a download. So a quick scan looks for text that
+    resembles a restricting tag, and tags are read only as far as the last such text, to tell a
+    real one from one in a comment or a script.
+    """
+    page = ascii_compatible(page)
+    end = 0
+    for candidate in _CANDIDATE.finditer(page):
+        if _MAY_RESTRICT.search(candidate[0].lower()):
+            end = candidate.end()
+    found = PageTags([], [], [])
+    for name, attributes, text in _elements(page, end):
+        if name == b"meta" and "name" in attributes and "content" in attributes:
+            found.tags.append(Signal(attributes["name"].strip(), attributes["content"], True))
+        elif name == b"link" and attaches_rsl(attributes) and "href" in attributes:
+            found.license_links.append(attributes["href"].strip())
+        elif name == b"script" and _has_rsl_type(attributes):
+            # The page may be in any encoding, and what RSL's terms say is in ASCII.
+            found.licenses.append(text.decode(errors="replace").encode())
+    return found
+
+
+def attaches_rsl(link: dict[str, str]) -> bool:
+    """*link* is the attributes of a <link>, or the parameters of a link in a Link header."""
+    return "license" in link.get("rel", "license").lower().split() and _has_rsl_type(link)
+
+
+def attributes_of(text: str) -> dict[str, str]:
+    """By lower-case name. Of two with one name the first counts, as in a browser."""
+    pairs = reversed(_ATTRIBUTE.findall(text))
+    return {name.lower(): html.unescape(value.strip("\"'")) for name, value in pairs}
+
+
+def _has_rsl_type(attributes: dict[str, str]) -> bool:
+    return attributes.get("type", "").strip().lower().startswith(RSL_TYPE)
+
+
+def _elements(page: bytes, end: int) -> Iterator[tuple[bytes, dict[str, str], bytes]]:
+    """The name, attributes and text of each meta, link and script that starts before *end*."""
+    position = 0
+    while position < end and (tag := _COMMENT_OR_TAG.search(page, position)):
+        name, position = (tag[1] or b"").lower(), tag.end()
+        end_tag = _END_TAGS.get(name)
+        is_closed = tag[0].endswith(b"/>")  # as XHTML has it
+        if end_tag and not is_closed and (closing := end_tag.search(page, position)):
+            position = closing.start()
+        if name in (b"meta", b"link", b"script"):
+            attributes = attributes_of(tag[2].removesuffix(b"/").decode(errors="replace"))
+            yield name, attributes, page[tag.end() : position]
