@@ -35,7 +35,7 @@ from .._rules.walls import is_wall
 from .._runtime import Wait
 from .._settings.config import listed_urls
 from .._settings.words import CloseOn
-from . import asking, report, responses
+from . import asking, report, responses, retries
 from .closing import CrawlClosing
 from .deadlocks import Deadlocks
 from .decision import UNAVAILABLE, Reason
@@ -202,7 +202,7 @@ class Gate:
         else:
             rules = found
         passage.query = query
-        self._pacer.rules_came(passage, delay_to_obey(rules, self._crawl.policy))
+        self._pacer.rules_came(passage, rules.agent, delay_to_obey(rules, self._crawl.policy))
         return rules
 
     async def _hold(self, passage: Passage, pending: Pending) -> None:
@@ -263,9 +263,7 @@ class Gate:
         outer = passage.outer
         if outer is not None and outer.host is passage.host and outer.has_turn:
             pacer.end_turn(outer, was_sent=True)  # that page's download handler is waiting for us
-        if wait := pacer.wait_for_turn(
-            passage, self._pauses.rest_before(passage.host, passage.url)
-        ):
+        if wait := pacer.wait_for_turn(passage, self._pauses.rest_before(passage)):
             await waiters.wait(passage, wait)
             return False
         if pacer.needs_lease(passage):
@@ -459,7 +457,7 @@ class Gate:
         passage.is_challenged = is_wall(reply.status, reply.headers, reply.body)
         if passage.is_challenged:
             report.challenge(self._crawl, passage.origin, passage.request, reply)
-        if asked := self._pauses.note_reply(passage, passage.url, reply, passage.sent_at):
+        if asked := self._pauses.note_reply(passage, reply):
             for listener in self._crawl.on_pause:
                 listener(passage, asked)
 
@@ -490,6 +488,8 @@ class Gate:
             passage.stage = Stage.ENDED
         if passage.fate is Fate.SENT and not is_cached and self._config.has_http_cache:
             responses.store_decision(passage, response)
+        if passage.is_turned_away:
+            retries.take_over(self._crawl, passage, response)
         return response
 
     # 7. It leaves the downloader
@@ -498,6 +498,8 @@ class Gate:
         self, passage: Passage, result: Response | Request | BaseException
     ) -> Response | Request | BaseException:
         """*result* is what the middlewares made of it: a response, a next request, or an error."""
+        if passage.is_turned_away:
+            result = retries.next_try(self._crawl, passage, result) or result
         self._leave(passage, result)
         if await self._crawl.down_sites.is_behind_failure(passage):
             # It goes back to the scheduler with all its retries, and is kept at its next turn.

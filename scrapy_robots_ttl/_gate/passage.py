@@ -93,6 +93,9 @@ class Passage(Visit):
     #: What came from the site, before any middleware changed it.
     reply: Response | Exception | None = None
     is_challenged: bool = False
+    #: The site said to come back later. For that reply we set these keys in the request's meta.
+    is_turned_away: bool = False
+    lent_meta: tuple[str, ...] = ()
     #: For a reserved response: the headers and tags that were read, and whether it still reaches
     #: its callback, for its links alone.
     page_signals: dict[str, object] | None = None

@@ -14,7 +14,7 @@ from .. import signals
 from .._origin import host_of, origin_of
 from .._pace.backoff import PauseAsked
 from .._settings.components import MIDDLEWARE
-from .._settings.words import BackOff, CloseOn
+from .._settings.words import CloseOn
 from .._text import shown
 from ..exceptions import RobotsDisallowed, RobotsUnavailable
 from .decision import UNAVAILABLE, Reason
@@ -133,7 +133,9 @@ def pause(crawl: Crawl, passage: Passage, asked: PauseAsked) -> None:
     crawl.channels.count("backoff")
     host, group = host_of(passage.origin), passage.host.name
     what = f"answered HTTP {passage.reply.status}"
-    if not asked.was_refused:
+    if asked.is_ban:
+        what += " to every try for a long time"
+    elif not asked.was_refused:
         what = f"says that its quota is used up ({asked.by})"
     whose = "its requests" if group == host else f"all requests to {shown(group)}"
     level, then = logging.INFO, "Later pauses are logged at DEBUG"
@@ -159,15 +161,6 @@ def end(crawl: Crawl, passage: Passage) -> None:
     response = passage.last_response
     if response is None:
         return
-    if response.status == 429 and _paused_nothing(crawl, passage):
-        crawl.channels.log_once(
-            logging.WARNING,
-            "hosts that answer 429 with no time",
-            host_of(passage.origin),
-            f"{shown(passage.url)} was answered with HTTP 429 and has no retry left. The reply "
-            "names no time to wait, so the host was not paused. To slow down for such replies "
-            'too, set ROBOTS_TTL_BACKOFF = "always".',
-        )
     is_unchecked = crawl.engine.others_precede and _was_fetched_unchecked(passage, response)
     if is_unchecked and crawl.channels.is_first("fetched unchecked"):
         crawl.channels.log(
@@ -176,13 +169,6 @@ def end(crawl: Crawl, passage: Passage) -> None:
             "before ours fetched it, itself or through a service. Put ours before that one, with "
             f"{MIDDLEWARE!r}: 100 in DOWNLOADER_MIDDLEWARES.",
         )
-
-
-def _paused_nothing(crawl: Crawl, passage: Passage) -> bool:
-    if not isinstance(passage.reply, Response) or passage.is_challenged:
-        return False
-    is_paused = passage.host.throttle.paused_for(crawl.runtime.monotonic()) > 0
-    return not is_paused and crawl.pauses.mode_for(passage.origin) is BackOff.ASKED
 
 
 def _was_fetched_unchecked(passage: Passage, response: Response) -> bool:

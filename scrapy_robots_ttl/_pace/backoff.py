@@ -15,6 +15,8 @@ _MARGIN = 1.1
 _VERY_FEW_ANSWERS, _STEEP_MARGIN = 20, 1.5
 #: A learned gap wears off over this many times the length of its pause.
 _WEARS_OFF_IN_PAUSES = 40
+#: With a pause, these mean "come back later". GitHub's API says so with 403.
+TURNS_AWAY = (403, 429, 503)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,7 @@ class PauseAsked:
     was_refused: bool = True
     #: False if the reply named no time, so that the length is our own guess.
     names_time: bool = True
+    is_ban: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +53,8 @@ class Pause:
     least_gap: float = 0.0
     #: Answers since it ended. Until there is one, requests go singly.
     answers: int = 0
+    #: How long the pauses before it lasted, since the host last gave an answer.
+    waited: float = 0.0
 
     @property
     def learned_gap(self) -> float:
@@ -78,13 +83,26 @@ def pause_asked(
 ) -> PauseAsked | None:
     if mode is BackOff.OFF:
         return None
-    if retry_after and status in (429, 503):
+    if retry_after and status in TURNS_AWAY:
         return PauseAsked(retry_after, "Retry-After")
     if quota is not None and quota.remaining == 0:
         return _until_reset(quota, retry_after)
     if status == 429 and mode is BackOff.ALWAYS and longest > 0:
-        return PauseAsked(min(_doubled(last), longest), "HTTP 429", names_time=False)
+        patience_left = longest - waited_in_vain(last)
+        return PauseAsked(min(_doubled(last), patience_left), "HTTP 429", names_time=False)
     return None
+
+
+def waited_in_vain(last: Pause | None) -> float:
+    """How long a host that turns a request away now has been paused, since its last answer."""
+    if last is None or last.answers:
+        return 0.0
+    return last.waited + last.seconds
+
+
+def as_ban(asked: PauseAsked, longest: float) -> PauseAsked:
+    """For a host that has only turned us away for the *longest* wait: it asks for more."""
+    return replace(asked, seconds=max(asked.seconds, 2 * longest), is_ban=True)
 
 
 def _until_reset(used_up: Quota, retry_after: float) -> PauseAsked:
@@ -102,6 +120,7 @@ def _doubled(last: Pause | None) -> float:
 def next_pause(last: Pause | None, asked: PauseAsked, longest: float, now: float) -> Pause:
     """The pause that starts now, with what it teaches beside the *last* one."""
     pause = Pause(now + asked.seconds, asked.seconds, asked.seconds > longest, asked.by)
+    pause = replace(pause, waited=waited_in_vain(last))
     if last is None or pause.is_too_long or not asked.was_refused:
         return pause
     if not last.answers:

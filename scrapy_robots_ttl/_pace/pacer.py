@@ -158,10 +158,11 @@ class Pacer:
             host.line.pop(visit, None)
         self._changed(host)
 
-    def rules_came(self, visit: Visit, asked: float | None) -> None:
-        """*asked* is the gap that the rules ask for."""
+    def rules_came(self, visit: Visit, agent: str, asked: float | None) -> None:
+        """*asked* is the gap that the rules ask of that agent."""
         host, floor = visit.host, self._config.for_host(host_of(visit.origin)).min_delay
-        has_changed = host.throttle.ask(visit.origin, asked, floor, self._runtime.monotonic())
+        now = self._runtime.monotonic()
+        has_changed = host.throttle.ask(visit.origin, agent, asked, floor, now)
         was_known, host.is_known = host.is_known, True
         self.stop_awaiting(visit)
         if has_changed or not was_known:

@@ -1,8 +1,12 @@
 """Slowing down for a host whose replies ask for it."""
 
-from dataclasses import replace
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
+from scrapy import Request
 from scrapy.http import Response
 
 from .._headers import as_text
@@ -17,10 +21,23 @@ from .backoff import Pause, PauseAsked
 from .pacer import Host, Pacer, Visit
 from .quota import QUOTA_HEADERS, quota_in
 
-_PACE_HEADERS = ("Retry-After", *QUOTA_HEADERS)
+if TYPE_CHECKING:
+    from .._gate.passage import Passage
+
 _MAX_URLS = 10_000
-#: Scrapy gives up on a URL at its third failure.
-_FAILURES_BEFORE_LAST_TRY = 2
+#: A request that is turned away this often, by a host that answers others, is given up.
+_MOST_TRIES = 4
+#: Rate limits are commonly counted by the minute, so a host may need that long to recover.
+_USUAL_WINDOW_SECONDS = 60.0
+
+
+@dataclass(slots=True)
+class _TurnedAway:
+    """One request's history."""
+
+    first_sent_at: float
+    times: int = 0
+    was_told_how_long: bool = False
 
 
 class Pauses:
@@ -29,42 +46,63 @@ class Pauses:
         self._config = config
         self._pacer = pacer
         self._store = store
-        #: How often each URL has been refused with a pause.
-        self._failures: LRUCache[str, int] = LRUCache(_MAX_URLS)
+        self._turned_away: LRUCache[int, _TurnedAway] = LRUCache(_MAX_URLS)
         #: The targets of redirects that came with Retry-After.
         self._delayed_urls: LRUCache[str, Pause] = LRUCache(_MAX_URLS)
 
-    def mode_for(self, origin: str) -> BackOff:
-        return self._config.for_host(host_of(origin)).backoff
+    def _mode_for(self, passage: Passage) -> BackOff:
+        chosen = self._config.for_host(host_of(passage.origin)).backoff
+        if chosen is not None:
+            return chosen
+        # A bare 429 may be for that proxy alone, and one from a bot wall is about no rate.
+        # Scrapy marks a proxy that it took from the environment, which all requests share.
+        meta = passage.request.meta
+        has_chosen_proxy = meta.get("proxy") and not meta.get("_scheme_proxy")
+        return BackOff.ASKED if has_chosen_proxy or passage.is_challenged else BackOff.ALWAYS
 
     # What a reply asks for
 
-    def note_reply(
-        self, visit: Visit, url: str, response: Response, sent_at: float
-    ) -> PauseAsked | None:
+    def note_reply(self, passage: Passage, response: Response) -> PauseAsked | None:
         """The pause that this reply starts, if it starts one."""
-        status = response.status
-        speaks_of_pace = status == 429 or any(map(response.headers.__contains__, _PACE_HEADERS))
-        if not (speaks_of_pace or visit.host.throttle.is_slowed_by_replies):
+        status, throttle = response.status, passage.host.throttle
+        speaks_of_pace = status in backoff.TURNS_AWAY or any(
+            map(response.headers.__contains__, QUOTA_HEADERS)
+        )
+        if not (speaks_of_pace or throttle.is_slowed_by_replies):
             return None
-        mode, headers = self.mode_for(visit.origin), as_text(response.headers)
+        mode, headers = self._mode_for(passage), as_text(response.headers)
         if mode is BackOff.OFF:
             return None
-        host, now = visit.host, self._runtime.time()
-        last, longest = host.throttle.pause, self._config.max_delay
-        quota = quota_in(headers, now)
-        asked = backoff.pause_asked(mode, status, retry_after(headers, now), quota, last, longest)
-        if asked is not None and asked.was_refused:
-            self._failures[url] = self._failures.get(url, 0) + 1
+        date, now = self._runtime.time(), self._runtime.monotonic()
+        last, longest = throttle.pause, self._config.max_delay
+        quota = quota_in(headers, date)
+        asked = backoff.pause_asked(mode, status, retry_after(headers, date), quota, last, longest)
+        self._note_history(passage, asked if status in backoff.TURNS_AWAY else None)
 
-        if last is not None and not last.answers and sent_at < last.until:
-            return self._note_late_reply(visit, last, asked)
-        host.throttle.note_quota(quota, sent_at, self._runtime.monotonic())
+        if last is not None and not last.answers and passage.sent_at < last.until:
+            return self._note_late_reply(passage, last, asked)
+        throttle.note_quota(quota, passage.sent_at, now)
+        if not passage.is_turned_away:
+            throttle.recovery = max(throttle.recovery, backoff.waited_in_vain(last))
+        elif asked is not None and 0 < longest <= backoff.waited_in_vain(last):
+            asked = backoff.as_ban(asked, longest)
         if asked is not None:
-            self._start(visit, backoff.next_pause(last, asked, longest, self._runtime.monotonic()))
+            pause = backoff.next_pause(last, asked, longest, now)
+            self._start(passage, pause if passage.is_turned_away else replace(pause, waited=0))
         elif last is not None:
-            self._pacer.set_pause(host, backoff.after_answer(last))
+            self._pacer.set_pause(passage.host, backoff.after_answer(last))
         return asked
+
+    def _note_history(self, passage: Passage, turned_away_for: PauseAsked | None) -> None:
+        key = _key_of(passage.request)
+        if turned_away_for is None:
+            passage.host.throttle.answered_at = self._runtime.monotonic()
+            self._turned_away.pop(key, None)
+            return
+        passage.is_turned_away = True
+        history = self._turned_away.setdefault(key, _TurnedAway(passage.sent_at))
+        history.times += 1
+        history.was_told_how_long = turned_away_for.names_time
 
     def _note_late_reply(
         self, visit: Visit, pause: Pause, asked: PauseAsked | None
@@ -78,7 +116,8 @@ class Pauses:
         now = self._runtime.monotonic()
         longer = backoff.next_pause(None, asked, self._config.max_delay, now)
         if longer.until > pause.until:
-            self._start(visit, replace(longer, served=pause.served, least_gap=pause.least_gap))
+            learned = replace(longer, served=pause.served, least_gap=pause.least_gap)
+            self._start(visit, replace(learned, waited=pause.waited))
         # The same length, asked for a moment later, is no news.
         return asked if asked.seconds > pause.seconds else None
 
@@ -100,9 +139,9 @@ class Pauses:
         pause = backoff.next_pause(host.throttle.pause, asked, self._config.max_delay, began)
         self._pacer.set_pause(host, pause)
 
-    def note_redirect(self, visit: Visit, response: Response, url: str) -> None:
+    def note_redirect(self, passage: Passage, response: Response, url: str) -> None:
         """Retry-After on a redirect is the wait before following it. The host is not paused."""
-        if not 300 <= response.status < 400 or self.mode_for(visit.origin) is BackOff.OFF:
+        if not 300 <= response.status < 400 or self._mode_for(passage) is BackOff.OFF:
             return
         seconds = retry_after(as_text(response.headers), self._runtime.time())
         if not seconds:
@@ -127,11 +166,29 @@ class Pauses:
             return self.url_delayed_for(url)
         return 0.0
 
-    def rest_before(self, host: Host, url: str) -> float:
-        """Before a URL's last try the host rests for a whole pause, so that the try succeeds."""
-        pause = host.throttle.pause
-        if pause is None or pause.is_too_long:
+    def rest_before(self, passage: Passage) -> float:
+        """Before a request's last tries its host rests, so that they fail only if they must."""
+        throttle = passage.host.throttle
+        if throttle.pause is None or throttle.pause.is_too_long:
             return 0.0
-        if self._failures.get(url, 0) < _FAILURES_BEFORE_LAST_TRY:
+        history = self._turned_away.get(_key_of(passage.request))
+        if history is None or history.times < 2:
             return 0.0
-        return pause.seconds
+        return min(max(throttle.pause.seconds, throttle.recovery), self._config.max_delay)
+
+    def gives_up_on(self, passage: Passage) -> bool:
+        """Whether the host turns away this request alone, and no wait is likely to help."""
+        throttle, history = passage.host.throttle, self._turned_away.get(_key_of(passage.request))
+        if history is None or throttle.answered_at < history.first_sent_at:
+            return False  # if the host answers nobody, that ends as a ban
+        has_waited_enough = (
+            history.was_told_how_long
+            or throttle.recovery > 0
+            or passage.sent_at > history.first_sent_at + _USUAL_WINDOW_SECONDS
+        )
+        return history.times >= _MOST_TRIES and has_waited_enough
+
+
+def _key_of(request: Request) -> int:
+    """The same for each try of a request. An API may take all its requests at one URL."""
+    return hash((request.method, request.url, request.body))

@@ -40,6 +40,8 @@ class Quota:
 
 def quota_in(headers: Headers, now: float) -> Quota | None:
     """The tightest quota that a reply states. Malformed, negative and past values say nothing."""
+    if _number(headers.get("age", "")) > 0:
+        return None  # a cache's copy, whose count is old and may be another client's
     quotas = [
         Quota(int(remaining), min(reset_in, _LONGEST_RESET), field)
         for field, remaining, reset_in in _stated(headers, now)

@@ -8,15 +8,16 @@ from .backoff import Pause
 from .quota import Quota
 from .waiting import WaitReason
 
-#: In a group of hosts, one that gets no request for this long no longer sets the others' pace.
+#: A host of a group, or an agent, with no request for this long no longer sets the others' pace.
 _IN_USE_SECONDS = 60.0
 
 
 @dataclass(frozen=True, slots=True)
 class _Delay:
-    """The gap that one origin needs."""
+    """The gap that one origin needs from one of our agents."""
 
     origin: str
+    agent: str
     #: By its robots.txt, and by the user's ROBOTS_TTL_MIN_DELAY.
     asked: float
     floor: float
@@ -26,9 +27,9 @@ class _Delay:
     def seconds(self) -> float:
         return max(self.asked, self.floor)
 
-    def holds_for(self, origin: str, now: float) -> bool:
+    def holds_for(self, origin: str, agent: str, now: float) -> bool:
         is_in_use = now - self.last_used < max(_IN_USE_SECONDS, 2 * self.seconds)
-        return is_in_use or host_of(self.origin) == host_of(origin)
+        return is_in_use or (host_of(self.origin), self.agent) == (host_of(origin), agent)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +54,10 @@ class HostThrottle:
     #: The origin whose robots.txt asks for that gap, or the name of the setting.
     delay_asked_by: str | None = None
     pause: Pause | None = None
+    #: Noted while a pause is remembered: when it last answered without turning us away, and the
+    #: longest that it has needed to be left alone before it did.
+    answered_at: float = -math.inf
+    recovery: float = 0.0
     #: Its requests that are in the downloader and not waiting for rules.
     load: int = 0
     #: Those of them that have been given their turn.
@@ -64,17 +69,18 @@ class HostThrottle:
 
     # What sites and users ask for
 
-    def ask(self, origin: str, asked: float | None, floor: float, now: float) -> bool:
-        """Note the gap that one origin needs. True if the host's delay changed.
+    def ask(self, origin: str, agent: str, asked: float | None, floor: float, now: float) -> bool:
+        """Note the gap that one origin needs from one agent. True if the host's delay changed.
 
         *asked* is None for a request that goes without rules: it keeps the pace last asked for.
         """
         if not (asked or floor or self._delays):
             return False
+        own = [one for one in self._delays if (one.origin, one.agent) == (origin, agent)]
         if asked is None:
-            asked = next((one.asked for one in self._delays if one.origin == origin), 0.0)
-        others = [d for d in self._delays if d.origin != origin and d.holds_for(origin, now)]
-        return self._set_delays([_Delay(origin, asked, floor, now), *others])
+            asked = own[0].asked if own else 0.0
+        others = [d for d in self._delays if d not in own and d.holds_for(origin, agent, now)]
+        return self._set_delays([_Delay(origin, agent, asked, floor, now), *others])
 
     def _set_delays(self, delays: list[_Delay]) -> bool:
         before = self.delay

@@ -52,12 +52,17 @@ class UsageMiddleware:
         return crawl_of(self._crawler, "UsageMiddleware")
 
     async def process_response(self, request: Request, response: Response) -> Response | Request:
-        if response.status in self._retry_codes and self._will_be_retried(request):
+        if self._will_be_retried(request, response):
             return response  # error pages often say noindex, and this one reaches no callback
         self._check(request, response)
         return response
 
-    def _will_be_retried(self, request: Request) -> bool:
+    def _will_be_retried(self, request: Request, response: Response) -> bool:
+        passage = self._crawl.gate.passages.get(request)
+        if passage is not None and "dont_retry" in passage.lent_meta:
+            return True  # by the gate, after a pause
+        if response.status not in self._retry_codes:
+            return False
         if self._crawler.get_downloader_middleware(RetryMiddleware) is None:
             return False
         most = request.meta.get("max_retry_times")

@@ -48,7 +48,7 @@ SETTINGS: dict[str, tuple[object, Callable[[Any], Any]]] = {
     "CRAWL_DELAY": (True, values.flag),
     "MIN_DELAY": (0, _seconds),
     "MAX_DELAY": (300, _seconds),
-    "BACKOFF": (BackOff.ASKED, values.one_of(BackOff)),
+    "BACKOFF": (None, values.optional(values.one_of(BackOff))),
     "PACE_BY": (PaceBy.HOST, values.one_of(PaceBy)),
     "HOSTS": ({}, values.mapping),
     "SURFACES": ([], values.from_json),

@@ -59,6 +59,7 @@ class HostSettings:
     min_delay: float
     max_stale: float
     hold: float
-    backoff: BackOff = BackOff.ASKED
+    #: None is "always", but for a 429 that need not be about our rate.
+    backoff: BackOff | None = None
     #: The name under which it shares its pace with other hosts.
     pace_group: str | None = None

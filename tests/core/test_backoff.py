@@ -16,6 +16,7 @@ ONE_SECOND = PauseAsked(1, "Retry-After")
     [
         ("asked", 429, 7, None, (7, "Retry-After")),
         ("asked", 503, 7, None, (7, "Retry-After")),
+        ("asked", 403, 7, None, (7, "Retry-After")),
         ("asked", 301, 7, None, None),
         ("asked", 429, 0, None, None),
         ("always", 429, 0, None, (2, "HTTP 429")),
@@ -37,10 +38,10 @@ def test_a_pause_that_was_not_asked_for_doubles_to_the_limit_and_a_success_reset
     pause, lengths = None, []
     for is_answered in [False] * 5 + [True]:
         last = backoff.after_answer(pause) if is_answered else pause
-        asked = backoff.pause_asked(BackOff.ALWAYS, 429, 0, None, last, 20)
+        asked = backoff.pause_asked(BackOff.ALWAYS, 429, 0, None, last, 50)
         lengths.append(asked.seconds)
-        pause = backoff.next_pause(last, asked, 20, 0)
-    assert lengths == [2, 4, 8, 16, 20, 2]
+        pause = backoff.next_pause(last, asked, 50, 0)
+    assert lengths == [2, 4, 8, 16, 20, 2]  # the first five add up to the limit
 
 
 def after_answers(pause, count):
@@ -108,6 +109,8 @@ def pair(reset, remaining="5", prefix="x-ratelimit"):
         *((pair("30", odd), None) for odd in ("-1", "many", "", "nan", "inf")),
         *(({"ratelimit": odd}, None) for odd in ("", ";;;", '"a";r=5', "remaining=(1), reset=?1")),
         ({"x-ratelimit-remaining": "0"}, None),
+        ({**pair("3600", "0"), "age": "12"}, None),
+        ({**pair("30"), "age": "0"}, (5, 30)),
     ],
 )
 def test_rate_limit_fields(headers, expected):
@@ -126,12 +129,12 @@ def test_a_reply_that_was_overtaken_does_not_raise_what_remains():
 
 def test_a_group_keeps_the_strictest_delay_among_the_hosts_in_use():
     throttle = HostThrottle(0)
-    throttle.ask("http://a.example", 5, 0, now=0)
-    throttle.ask("http://b.example", 1, 0, now=30)
+    throttle.ask("http://a.example", "acmebot", 5, 0, now=0)
+    throttle.ask("http://b.example", "acmebot", 1, 0, now=30)
     assert (throttle.delay, throttle.delay_asked_by) == (5, "http://a.example")
-    throttle.ask("https://a.example", 0, 0, now=999)
+    throttle.ask("https://a.example", "acmebot", 0, 0, now=999)
     assert throttle.delay == 5  # another scheme of the same host
-    throttle.ask("http://b.example", 1, 2, now=999)
+    throttle.ask("http://b.example", "acmebot", 1, 2, now=999)
     assert (throttle.delay, throttle.delay_asked_by) == (2, "ROBOTS_TTL_MIN_DELAY")
 
 

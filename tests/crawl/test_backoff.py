@@ -45,9 +45,12 @@ SKEWED = time.time() - 5000
     [
         ({"Retry-After": "0.3"}, {}, [0.3]),
         ({"Retry-After": formatdate(SKEWED + 1), "Date": formatdate(SKEWED)}, {}, [1]),
-        *(({"Retry-After": odd}, {}, []) for odd in ("-5", "0", "soon", "nan", "", formatdate(5))),
-        ({}, {}, []),
-        ({}, {"backoff": "always", "max_delay": 0.3}, [0.3]),
+        *(
+            ({"Retry-After": odd}, {"backoff": "asked"}, [])
+            for odd in ("-5", "0", "soon", "nan", "", formatdate(5))
+        ),
+        ({}, {"backoff": "asked"}, []),
+        ({}, {"max_delay": 0.3}, [0.3]),
         ({}, {"hosts": {"*": {"backoff": "always"}}, "max_delay": 0.3}, [0.3]),
         ({"Retry-After": "9"}, {"backoff": "off"}, []),
         ({"Retry-After": "9"}, {"crawl_delay": False}, []),

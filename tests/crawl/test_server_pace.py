@@ -8,7 +8,7 @@ import pytest
 import scrapy
 
 from scrapy_robots_ttl import waiting
-from tests.support.crawling import SETUPS, audited, crawl, logged, until, via_proxy
+from tests.support.crawling import SETUPS, audited, crawl, until, via_proxy
 from tests.support.redis_server import on_redis
 from tests.support.site import RULES, Quota, Reply, in_turn, paced, status
 
@@ -134,21 +134,20 @@ async def test_a_reset_past_the_maximum_is_too_long_a_pause(site):
     assert [error.decision.reason for error in run.errors] == ["backoff"] * 2
 
 
-@pytest.mark.logs_errors
-@pytest.mark.parametrize(
-    ("page", "settings", "warnings"),
-    [
-        (status(429), {}, 1),
-        (in_turn(status(429), "fine"), {}, 0),
-        (status(429, Retry_After="0.02"), {}, 0),
-        (status(429), {"backoff": "always", "max_delay": 0.02}, 0),
-    ],
-    ids=["lost", "retried", "names a time", "always"],
-)
-async def test_a_bare_429_that_costs_a_page_is_warned_of_once(
-    site, caplog, page, settings, warnings
-):
-    site.page = page
-    await crawl(site.urls("/", 2), **settings)
-    advice = [line for line in logged(caplog, "WARNING") if 'BACKOFF = "always"' in line]
-    assert len(advice) == warnings
+async def test_a_quota_on_a_cache_s_old_copy_is_ignored(site):
+    site.page = Reply(headers={**SPELLINGS["seconds"](0, 3600), "Age": 40})
+    run = await crawl(site.urls("/", 3), CONCURRENT_REQUESTS=1)
+    assert len(run.responses) == 3
+
+
+async def test_two_agents_on_one_host_keep_the_delay_of_the_one_that_has_it(site, setup):
+    site.robots = "User-agent: slowbot\nCrawl-delay: 0.2\nDisallow: /private\n"
+    agents = ["slowbot", "quickbot"] * 3
+    work = [
+        scrapy.Request(f"{site.url}/{agent}/{n}", headers={"User-Agent": agent})
+        for n, agent in enumerate(agents)
+    ]
+    run = await crawl(work, setup, DOWNLOAD_DELAY=0.1, CLOSESPIDER_TIMEOUT=10)
+    assert len(run.responses) == 6
+    slow = [hit.time for hit in site.page_hits if "slowbot" in hit.path]
+    assert min(later - earlier for earlier, later in pairwise(slow)) >= 0.2
