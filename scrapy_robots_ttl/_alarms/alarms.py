@@ -29,6 +29,7 @@ _NEXT_STEP = {
     Loss.CHALLENGE: "Ask the site for access.",
     Loss.DRIFT: "See `scrapy robots drift`, and change the spider or its surfaces.",
     Loss.NEW_RULE: "See its rules with `scrapy robots {origin}`, and change the spider.",
+    Loss.GIVEN_UP: "See whether the site is up, with `scrapy robots {origin}`.",
     Loss.BAN: "Ask the site for access, or leave it out.",
     Loss.CLOSED: "See its rules with `scrapy robots {origin}`, and change the spider.",
 }
@@ -66,6 +67,10 @@ class Alarms:
             self._channels.count("shut_out")
             if loss in _LASTING:
                 self._runtime.later(_TELL_LASTING_AFTER_SECONDS, lambda: self._announce(origin))
+
+    def give_up(self, origin: str, cause: str) -> None:
+        """Count a request that a job or a fleet drops, outside the gate, as lost."""
+        self.request_lost(origin, Loss.GIVEN_UP, cause, None)
 
     def page_came(self, origin: str) -> None:
         is_first = self._sites.add(_GAVE_PAGE, origin)

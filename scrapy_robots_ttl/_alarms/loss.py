@@ -25,6 +25,8 @@ class Loss(Word):
     BAN = "ban"
     #: ROBOTS_TTL_CLOSE_ON closed its site for a refusal that was no loss in itself.
     CLOSED = "closed"
+    #: A job or a fleet has stopped trying it.
+    GIVEN_UP = "given_up"
 
 
 _LOSS_BY_REASON = {

@@ -96,6 +96,7 @@ class Crawl:
         self.own_sites = OwnSites(crawler, self.files.enter_context(closing(SiteTable())))
         self.down_sites = DownSites(self)
         self.losses = Losses(self)
+        self.alarms = self.losses.alarms
         self.gate = Gate(self)
         self.rules.on_evicted.append(self.pacer.rules_evicted)
         self.rules.on_challenge.append(partial(report.challenge, self))
@@ -122,7 +123,7 @@ class Crawl:
 
     def _spider_opened(self) -> None:
         """Background work starts only now, so that an error at start-up leaves none running."""
-        self.losses.alarms.start()
+        self.alarms.start()
         waiting.start_logging(self)
         if not self.config.mode.inquiry:
             self.runtime.spawn(notices.listen(self.runtime, self.store, self.rules, self.pauses))
@@ -130,7 +131,7 @@ class Crawl:
     def _spider_idle(self) -> None:
         if self.watcher.is_busy():
             raise DontCloseSpider
-        self.losses.alarms.announce_shut_out()
+        self.alarms.announce_shut_out()
         if self.queues.kept():
             raise CloseSpider(KEPT)
 
@@ -146,8 +147,8 @@ class Crawl:
         self.runtime.later(_DRAIN_TICK_SECONDS, self._drain)
 
     async def _spider_closed(self) -> None:
-        self.losses.alarms.announce_shut_out()
-        self.losses.alarms.log_summary()
+        self.alarms.announce_shut_out()
+        self.alarms.log_summary()
         if kept := sum(self.queues.kept().values()):
             self.channels.log(
                 logging.WARNING,
