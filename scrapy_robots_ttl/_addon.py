@@ -37,7 +37,7 @@ class Addon:
         middlewares = {key: at for key, at in middlewares.items() if key is not load_object(STOCK)}
         _set(settings, "DOWNLOADER_MIDDLEWARES", {**middlewares, STOCK: None})
 
-        _add(settings, "DOWNLOADER_MIDDLEWARES", MIDDLEWARE, 950)
+        _add(settings, "DOWNLOADER_MIDDLEWARES", MIDDLEWARE, components.usual_position(settings))
         if settings["ROBOTS_TTL_PURPOSE"]:
             _add(settings, "DOWNLOADER_MIDDLEWARES", USAGE, 570)
         if settings["ROBOTS_TTL_NOFOLLOW"] or settings["ROBOTS_TTL_USAGE_ACTION"]:

@@ -31,7 +31,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser, pluginmanager):
-    parser.addoption("--one-setup", action="store_true", help="only the middleware at 950")
+    parser.addoption("--one-setup", action="store_true", help="only the middleware at 100")
     if not pluginmanager.has_plugin("twisted"):
         parser.addoption("--reactor", help="ignored: with -p no:twisted there is no reactor")
 
@@ -55,7 +55,7 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [
             item
             for item, given in zip(items, params, strict=True)
-            if (given or {}).get("setup", "950") == "950"
+            if (given or {}).get("setup", "100") == "100"
         ]
     # The longest test starts first, or one worker would still be at it when the others are done.
     items.sort(key=lambda item: item.path.parent.name != "model")

@@ -6,7 +6,7 @@ USER_AGENT = "shelfbot/1.0 (+https://shelfbot.example)"
 
 DOWNLOADER_MIDDLEWARES = {
     "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": None,
-    "scrapy_robots_ttl.RobotsTTLMiddleware": 950,
+    "scrapy_robots_ttl.RobotsTTLMiddleware": 100,
     "scrapy_robots_ttl.UsageMiddleware": 570,  # only for spiders with a ROBOTS_TTL_PURPOSE
 }
 COMMANDS_MODULE = "scrapy_robots_ttl.commands"

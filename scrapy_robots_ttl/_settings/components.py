@@ -23,6 +23,12 @@ def is_turned_off(settings: BaseSettings) -> bool:
     return is_set(settings, "ROBOTSTXT_OBEY") and not settings.getbool("ROBOTSTXT_OBEY")
 
 
+def usual_position(settings: BaseSettings) -> int:
+    """Where Scrapy's own is, before any middleware that fetches pages itself. But a replay from
+    the HTTP cache should need no rules, so then it goes behind the cache."""
+    return 950 if settings.getbool("HTTPCACHE_ENABLED") else 100
+
+
 def names(component: object, path: str) -> bool:
     """Whether *component*, a class or its path, is the class at *path* or a subclass."""
     try:
@@ -128,7 +134,7 @@ def how_to_enable(settings: BaseSettings) -> str:
         return "ROBOTSTXT_OBEY = False turns it off; remove that setting."
     lines = {
         "ADDONS": f"{ADDON!r}: 100",
-        "DOWNLOADER_MIDDLEWARES": f"{MIDDLEWARE!r}: 950 and {STOCK!r}: None",
+        "DOWNLOADER_MIDDLEWARES": f"{MIDDLEWARE!r}: {usual_position(settings)} and {STOCK!r}: None",
     }
     for name, line in lines.items():
         if settings.getpriority(name) == SETTINGS_PRIORITIES["spider"]:

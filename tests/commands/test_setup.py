@@ -12,7 +12,7 @@ from tests.support.site import RULES, status
 NO_COMMANDS = {"COMMANDS_MODULE": ""}
 #: The project's settings, the spider's own, and the line that the message must give.
 DROPPED = {
-    "middleware": ({"ADDONS": {}, **at(950)}, "DOWNLOADER_MIDDLEWARES", f"{MIDDLEWARE!r}: 950"),
+    "middleware": ({"ADDONS": {}, **at(950)}, "DOWNLOADER_MIDDLEWARES", f"{MIDDLEWARE!r}: 100"),
     "add-on": (ADDON, "ADDONS", "'scrapy_robots_ttl.Addon': 100"),
     "add-on, stock command": (NO_COMMANDS, "ADDONS", "'scrapy_robots_ttl.Addon': 100"),
 }

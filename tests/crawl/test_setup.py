@@ -12,10 +12,11 @@ from tests.support.crawling import (
     Recorder,
     at,
     crawl,
+    http_cache,
     logged,
     with_middleware,
 )
-from tests.support.site import status
+from tests.support.site import DROP, status
 
 DEFAULT_QUEUE = "scrapy.pqueues.DownloaderAwarePriorityQueue"
 QUEUE = {"SCHEDULER_PRIORITY_QUEUE": "scrapy_robots_ttl.HostPriorityQueue"}
@@ -193,3 +194,24 @@ async def test_cache_hits_are_not_warned_of(site, caplog, tmp_path):
     for _ in range(2):
         await crawl([site.url], with_middleware(ADDON, Harmless, 500), **cache)
     assert (len(site.pages), logged(caplog, "WARNING")) == (1, [])
+
+
+async def test_the_add_on_runs_before_a_middleware_that_fetches_pages_itself(site):
+    work = [site.url + "/private", site.url + "/open"]
+    run = await crawl(work, with_middleware(ADDON, Browser, 800))
+    assert [response.url for response in run.responses] == [site.url + "/open"]
+
+
+async def test_a_refusal_is_no_request_in_scrapy_s_stats(site):
+    run = await crawl([site.url + "/private", site.url + "/open"])
+    assert run.stats["downloader/request_count"] == len(site.hits) == 2
+
+
+async def test_a_replay_works_offline_and_at_full_speed(site, setup, tmp_path):
+    """At 100 it goes by the last good copy, which a project's default store has too."""
+    lasting = {**http_cache(tmp_path), "store": f"sqlite:///{tmp_path}/store", "seconds": 0.05}
+    await crawl(site.urls("/", 40), setup, **lasting)
+    site.robots = DROP
+    site.hits.clear()
+    run = await crawl(site.urls("/", 40), setup, min_delay=10, **lasting)
+    assert (len(run.responses), site.pages) == (40, [])
