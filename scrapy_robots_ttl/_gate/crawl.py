@@ -80,12 +80,7 @@ class Crawl:
 
         self.store = store = open_client(crawler, runtime, config, channels)
         try:
-            self.rules = Rules(
-                *(crawler, runtime, config, config.mode, channels, store),
-                wake=engine.wake,
-                others_follow=lambda: engine.others_follow,
-                source=source,
-            )
+            self.rules = Rules(self, source)
         except BaseException:
             store.abandon()
             raise
@@ -97,7 +92,7 @@ class Crawl:
         self.down_sites = DownSites(self)
         self.losses = Losses(self)
         self.alarms = self.losses.alarms
-        self.gate = Gate(self)
+        self.gate: Gate = Gate(self)
         self.rules.on_evicted.append(self.pacer.rules_evicted)
         self.rules.on_challenge.append(partial(report.challenge, self))
 

@@ -85,8 +85,9 @@ class Gate:
         if from_scheduler:
             passage.as_scheduled = AsScheduled(request, self._crawl.runtime.name)
         else:
-            passage.is_usage_file = hop is not None
             passage.note_starter(_CURRENT_PAGE.get())
+        if hop is not None:
+            passage.is_usage_file, hop.is_in_gate = True, passage.is_in_gate
         self.passages[request] = passage
         self._pacer.arrive(passage)
         for listener in self._crawl.on_enter:

@@ -122,6 +122,10 @@ class Passage(Visit):
             "source": decision.source,
         }
 
+    def is_in_gate(self) -> bool:
+        """False while another middleware has it."""
+        return self.stage in (Stage.CHECKING, Stage.IN_SLOT, Stage.ON_WIRE)
+
     @property
     def is_exempt(self) -> bool:
         """Whether the project has taken it out of the check. Strict mode ignores that."""

@@ -24,6 +24,8 @@ class FetchPools:
 
     def handler_for(self, request: Request, handlers: Any) -> Any:
         """A second instance of the pages' handler, or None if that one has no limit."""
+        if request.meta.get("download_handler"):  # from Scrapy 2.20, it picks one by name
+            return None
         # No public call gives the handler for a scheme.
         kind = type(handlers._get_handler(urlparse_cached(request).scheme))
         if _LIMITED.isdisjoint(base.__name__ for base in kind.__mro__):

@@ -101,7 +101,7 @@ def who_waits(crawl: Crawl) -> list[Waiting]:
     reasons |= {one.host.name: (WaitReason.RULES, None) for one in checking if one.awaits_rules}
     for passage in checking:
         if passage.awaits_rules and passage.outage is not None:
-            next_try = max(passage.outage.retry_at - crawl.runtime.time(), 0)
+            next_try = max(passage.outage.retry_at - crawl.runtime.monotonic(), 0)
             reasons[passage.host.name] = (WaitReason.OUTAGE, next_try)
 
     rows = _kept_rows(crawl)

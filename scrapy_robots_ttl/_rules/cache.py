@@ -6,6 +6,7 @@ Subclasses say how to parse it: one for robots.txt, and one for usage files.
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -23,9 +24,10 @@ from . import policy
 from .context import FetchContext, Query
 from .effective import Document
 from .fetch import Fetched
+from .hops import CrawlIsOver
 from .loader import Load, Loader
 from .memory import Entry, Key, Memory
-from .outcome import Denied, Failed, Outcome
+from .outcome import Denied, Failed, Outcome, in_place_of_rules
 from .parser import ParserError
 from .policy import Outage, RulesState
 from .record import RobotsFile
@@ -85,10 +87,9 @@ class DocumentCache(ABC, Generic[P, D]):
         self._report = rules.report
         self._loader = Loader(rules, kind, self.fetch, self.interpret)
         self._memory: Memory[D] = Memory(max_bytes, evicted)
-        self._run_began = self._runtime.time()
+        self._run_began = self._runtime.monotonic()
         # Apart from the entries: were an outage evicted with them, its hold would start again.
         self._outages: LRUCache[Key, Outage] = LRUCache(_MAX_OUTAGES)
-        self._faults: LRUCache[Key, D] = LRUCache(_MAX_OUTAGES)
         self._under_way: dict[Key, Refresh] = {}
         #: Those under way that are not yet slow.
         self._quick: set[Key] = set()
@@ -100,10 +101,38 @@ class DocumentCache(ABC, Generic[P, D]):
         """*previous* is the last good copy, which the site may confirm with a 304."""
 
     def interpret(self, load: Load, outcome: Outcome, last_good: RobotsFile | None) -> Outcome:
-        """What the site's answer counts as, before anything is stored."""
-        if isinstance(outcome, Denied) and load.settings.failure_policy is FailurePolicy.CLOSED:
-            return Failed(outcome.reason)
-        return outcome
+        """What the site's answer counts as, before anything is stored.
+
+        Known rules give way only to a real file, or to a 404 or 410. Any other answer is believed
+        once the last good copy is too old to stand in.
+        """
+        settings = load.settings
+        if isinstance(outcome, Failed):
+            return outcome
+        if settings.failure_policy is FailurePolicy.CLOSED:
+            if isinstance(outcome, Denied):
+                return Failed(outcome.reason)
+            if outcome.came_with_error:
+                return Failed(f"HTTP {outcome.status}")
+
+        too_old = self._runtime.time() - settings.seconds - settings.max_stale
+        if last_good is None or last_good.fetched_at <= too_old:
+            return outcome
+        if isinstance(outcome, Denied):
+            failure = Failed(outcome.reason)
+        elif outcome.is_file and not self.is_genuine(outcome, load):
+            failure = in_place_of_rules(outcome)
+        else:
+            return outcome
+        return failure if self.has_rules(last_good, load) else outcome
+
+    def has_rules(self, copy: RobotsFile, load: Load) -> bool:
+        """Whether the copy says anything that would be lost with it."""
+        return copy.is_file
+
+    def is_genuine(self, copy: RobotsFile, load: Load) -> bool:
+        """False for a login page, or whatever else a site may serve in the file's place."""
+        return True
 
     @abstractmethod
     def parse(self, copy: RobotsFile, user_agent: str) -> P: ...
@@ -132,19 +161,18 @@ class DocumentCache(ABC, Generic[P, D]):
         entry = self._memory.get(key)
         if entry is not None and _is_in_date(entry, query, now):
             return entry.document
-        fault = self._faults.get(key)
-        if fault is not None and now < fault.good_until:
-            return fault
 
-        outage = self._outages.get(key)
+        outage, now = self._outages.get(key), self._runtime.monotonic()
+        is_forgotten = outage and now > outage.retry_at + policy.FORGET_OUTAGE_SECONDS
+        if is_forgotten and key not in self._under_way:
+            del self._outages[key]
+            outage = None
         if outage is not None and query.has_login and not outage.with_login:
             outage = None  # the fetch that failed had no login, so one with it may work
         is_copy_evicted = outage is not None and outage.has_record and entry is None
         if outage is not None and now < outage.retry_at and not is_copy_evicted:
-            if document := self._fallback(query, entry, outage):
-                return document
-            until = min(outage.retry_at, policy.hold_ends(outage, self.settings_for(query)))
-            return Pending(Wait(None, until - now), outage=outage)
+            wait = Wait(None, outage.retry_at - now)
+            return self._fallback(query, entry, outage) or Pending(wait, outage=outage)
 
         if awaited is not None and awaited.result is not None and _is_for(awaited, query):
             result: D = awaited.result
@@ -157,26 +185,37 @@ class DocumentCache(ABC, Generic[P, D]):
     def _during_further_try(
         self, query: Query, entry: Entry[D] | None, outage: Outage, refresh: Refresh
     ) -> D | Pending:
-        """If the try is slow to fail, it must not stretch the hold."""
+        """Requests wait for the try, but one that is slow to fail must not keep them for long."""
         document = self._fallback(query, entry, outage)
-        hold_ends = policy.hold_ends(outage, refresh.load.settings)
-        if document is None:
-            return Pending(Wait(refresh.ended, hold_ends - self._runtime.time()), refresh, outage)
-        if document.state is RulesState.UNAVAILABLE and refresh.started_at < hold_ends:
-            return document
-        return Pending(Wait(refresh.ended), refresh)
+        if document is not None:
+            gives_up_at = refresh.started_at + self._config.timeout
+        elif refresh.started_at < outage.hold_ends:  # for a hold that is shorter than the time-out
+            gives_up_at = outage.hold_ends + refresh.load.settings.hold / 2
+        else:
+            gives_up_at = math.inf  # the last try
+        if (seconds := gives_up_at - self._runtime.monotonic()) > 0:
+            return Pending(Wait(refresh.ended, seconds), refresh, None if document else outage)
+        return document or self._without_file(query, RulesState.UNAVAILABLE, outage)
 
     def _fallback(self, query: Query, entry: Entry[D] | None, outage: Outage) -> D | None:
         """What the policy gives in an outage. None while requests are held."""
         record = entry.record if entry else None
-        state = policy.fallback(record, outage, self.settings_for(query), self._runtime.time())
-        if state is RulesState.HOLD:
+        if record and record.denial and query.has_login and not record.with_login:
+            record = None  # only a stranger was denied the file
+        state = policy.stand_in(record, self.settings_for(query), self._runtime.time())
+        if outage.is_our_fault:
+            state = None
+        if entry is not None and state is RulesState.DENIED:
+            return replace(entry.document, good_until=0.0)
+        if entry is not None and state is RulesState.STALE:
+            return replace(entry.document, state=state, trouble=outage.last, good_until=0.0)
+        if state is None and outage.holds:
             return None
-        parsed = entry.document.parsed if entry and state is RulesState.STALE else None
-        if entry and entry.record.copy and state is RulesState.STALE and parsed is None:
-            parsed = self.parse(entry.record.copy, query.user_agent)
+        return self._without_file(query, state or RulesState.UNAVAILABLE, outage)
+
+    def _without_file(self, query: Query, state: RulesState, outage: Outage) -> D:
         agent = self._config.agent_for(query.user_agent)
-        document: D = self.document_class(query.origin, agent, state, parsed, outage.last)
+        document: D = self.document_class(query.origin, agent, state, None, outage.last)
         return document
 
     def is_in_memory(self, query: Query) -> bool:
@@ -185,10 +224,8 @@ class DocumentCache(ABC, Generic[P, D]):
     def seconds_until_due(self, query: Query) -> float:
         """Until the next fetch; 0 if it is due or nothing is known."""
         key, now = query.key, self._runtime.time()
-        if key in self._faults and now < self._faults[key].good_until:
-            return self._faults[key].good_until - now
         if key in self._outages:
-            return max(self._outages[key].retry_at - now, 0)
+            return max(self._outages[key].retry_at - self._runtime.monotonic(), 0)
         entry = self._memory.get(key)
         if entry is None or not entry.record.checked_at <= now < entry.document.good_until:
             return 0
@@ -223,9 +260,9 @@ class DocumentCache(ABC, Generic[P, D]):
     def _start(self, query: Query, entry: Entry[D] | None, outage: Outage | None) -> Refresh:
         key = query.key
         context = query.context(entry.context if entry else FetchContext())
-        load = Load(query, query.user_agent, context, self.settings_for(query))
+        load = Load(query, query.user_agent, context, self.settings_for(query), outage=outage)
         load.record = entry.record if entry else None
-        refresh = self._under_way[key] = Refresh(key, load, self._runtime.time())
+        refresh = self._under_way[key] = Refresh(key, load, self._runtime.monotonic())
         self._quick.add(key)
 
         def spawn() -> None:
@@ -255,12 +292,16 @@ class DocumentCache(ABC, Generic[P, D]):
                 await self._reload(refresh, outage)
             else:
                 await self._load(refresh, earlier)
+        except CrawlIsOver as error:
+            self._note_fault(refresh, error.failure)
         except ParserError as error:
             load.failure, load.record = Failed(str(error), error.__cause__), None
             self._note_failure(refresh, earlier)
         except Exception as error:
             if not load.is_cancelled:
-                self._note_fault(refresh, error)
+                reason = f"an error in scrapy-robots-ttl ({type(error).__name__}: {shown(error)})"
+                self._note_fault(refresh, Failed(reason, error))
+                self._report.fault(load.query, reason, error)
 
     async def _load(self, refresh: Refresh, earlier: Entry[D] | None) -> None:
         load = refresh.load
@@ -299,7 +340,9 @@ class DocumentCache(ABC, Generic[P, D]):
         else:
             state, parsed, trouble = RulesState.DENIED, None, Failed(record.denial)
         agent = self._config.agent_for(record.user_agent)
-        until = record.checked_at + policy.lifetime(record, load.settings)
+        until = (
+            0 if record.is_expired else record.checked_at + policy.lifetime(record, load.settings)
+        )
         document = self.document_class(load.query.origin, agent, state, parsed, trouble, until)
         entry = Entry(record, document, load.context, self.weigh(parsed))
         self._memory.put(refresh.key, entry)
@@ -307,35 +350,27 @@ class DocumentCache(ABC, Generic[P, D]):
 
     def _note_failure(self, refresh: Refresh, entry: Entry[D] | None) -> None:
         """Begin or extend an outage."""
-        load, now = refresh.load, self._runtime.time()
+        load, now = refresh.load, self._runtime.monotonic()
         assert load.failure is not None
-        earlier, record = self._outages.get(refresh.key), entry.record if entry else None
-        outage = policy.extend_outage(earlier, load.failure, now)
+        earlier = self._outages.get(refresh.key)
+        outage = self._outages[refresh.key] = policy.extend_outage(earlier, load.failure, now)
         if (shared := load.shared_outage) is not None:
             # Each run has its whole hold, even if the fleet's outage began before it.
             outage.since = min(outage.since, max(shared.since, self._run_began))
             if shared.back_off > outage.back_off or not load.has_asked_site:
                 outage.back_off, outage.retry_at = shared.back_off, shared.retry_at
-        outage.has_record, outage.with_login = record is not None, load.context.login is not None
-        outage.led_to = policy.fallback(record, outage, load.settings, now)
-        self._outages[refresh.key] = outage
-        refresh.result = self._fallback(
-            replace(load.query, user_agent=load.user_agent), entry, outage
-        )
-        self._report.outage(load.query, outage, earlier, load.settings)
+        policy.plan_hold(outage, refresh.started_at, load.settings.hold, self._config.max_delay)
+        outage.has_record, outage.with_login = entry is not None, load.context.login is not None
 
-    def _note_fault(self, refresh: Refresh, error: Exception) -> None:
-        """The site has done nothing wrong, so this is no outage, and no policy lets pages out."""
-        query, refresh.result = refresh.load.query, None
-        reason = f"an error in scrapy-robots-ttl ({type(error).__name__}: {shown(error)})"
-        self._faults[refresh.key] = self.document_class(
-            query.origin,
-            self._config.agent_for(query.user_agent),
-            RulesState.UNAVAILABLE,
-            trouble=Failed(reason, error),
-            good_until=self._runtime.time() + _FAULT_SECONDS,
-        )
-        self._report.fault(query, reason, error)
+        query = replace(load.query, user_agent=load.user_agent)
+        refresh.result = self._fallback(query, entry, outage)
+        outage.led_to = refresh.result.state if refresh.result else RulesState.HOLD
+        self._report.outage(query, outage, earlier)
+
+    def _note_fault(self, refresh: Refresh, trouble: Failed) -> None:
+        now = self._runtime.monotonic()
+        outage = Outage(now, now, 1.0, now + _FAULT_SECONDS, trouble, is_our_fault=True)
+        self._outages[refresh.key], outage.with_login, refresh.result = outage, True, None
 
 
 def _is_in_date(entry: Entry[D], query: Query, now: float) -> bool:

@@ -10,13 +10,17 @@ from .._origin import origin_of
 from .._robotstxt.agent import product_token
 
 _LOGIN_META = ("http_user", "http_pass", "http_auth_domain")
-_ROUTE_META = ("proxy", "bindaddress")
+#: The last two are from Scrapy 2.20.
+_ROUTE_META = ("proxy", "bindaddress", "proxy_headers", "download_handler")
+#: In the meta of our request for a file on another origin: the site that named it.
+OFF_SITE_KEY = "_robots_ttl_led_by"
 
 
 @dataclass(frozen=True, repr=False)
 class Login:
     """A page's HTTP login: as its header, or as the meta that Scrapy makes the header from."""
 
+    origin: str
     authorization: bytes | None
     meta: dict[str, object]
 
@@ -29,10 +33,14 @@ class FetchContext:
     user_agent: str | None = None
     #: False while a middleware may still change that header.
     is_final: bool = False
-    #: The page's proxy and bind address.
+    #: The page's proxy, bind address and download handler.
     meta: dict[str, object] | None = None
     proxy_authorization: bytes | None = None
     login: Login | None = None
+    #: The site that has led us to this origin, if no page of the spider's has.
+    led_by: str | None = None
+    #: Set once the usual time-out has proved too short.
+    timeout: float = 0.0
 
 
 @dataclass(slots=True)
@@ -63,13 +71,21 @@ class Query:
         # A page with no login does not undo an earlier one: the file would turn into a 401.
         login = earlier.login
         if self.has_login:
-            login = Login(page.headers.get(b"Authorization"), _meta_of(page, _LOGIN_META))
+            login = Login(
+                self.origin, page.headers.get(b"Authorization"), _meta_of(page, _LOGIN_META)
+            )
         route = _meta_of(page, _ROUTE_META)
         proxy_authorization = None
         if route.get("proxy"):
             proxy_authorization = page.headers.get(b"Proxy-Authorization")
         return FetchContext(
-            user_agent_of(page), self.is_final, route or None, proxy_authorization, login
+            user_agent_of(page),
+            self.is_final,
+            route or None,
+            proxy_authorization,
+            login,
+            led_by=page.meta.get(OFF_SITE_KEY),
+            timeout=earlier.timeout,
         )
 
 
@@ -111,7 +127,8 @@ def has_login(page: Request, origin: str) -> bool:
     meta = page.meta
     has_header = page.headers.get(b"Authorization")
     has_meta = meta.get("http_user") or meta.get("http_pass")
-    return bool(has_header or has_meta) and origin_of(page.url) == origin
+    is_logged_in = bool(has_header or has_meta) and OFF_SITE_KEY not in meta
+    return is_logged_in and origin_of(page.url) == origin
 
 
 def _meta_of(page: Request, keys: tuple[str, ...]) -> dict[str, object]:

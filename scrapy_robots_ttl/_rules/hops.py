@@ -1,21 +1,32 @@
 """One request for a robots.txt or a usage file, safe from the crawl's other middlewares."""
 
+from __future__ import annotations
+
+import asyncio
 import secrets
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
 
 from scrapy import Request, signals
-from scrapy.crawler import Crawler
-from scrapy.exceptions import StopDownload
+from scrapy.exceptions import IgnoreRequest, StopDownload
 from scrapy.http import Headers, Response
 from scrapy.http.request import NO_CALLBACK
+from scrapy.utils.defer import maybe_deferred_to_future
+from twisted.internet.defer import Deferred
 
-from .._gate.engine import Download
 from .._headers import as_text
 from .._origin import origin_of
-from .._runtime import Runtime
+from .._runtime import Cancel
 from .body import Body
-from .context import FetchContext, Login, user_agent_of
+from .context import OFF_SITE_KEY, FetchContext, user_agent_of
+from .outcome import Failed
 from .record import RobotsFile
+from .walls import is_wall
+
+if TYPE_CHECKING:
+    from .._gate.crawl import Crawl
 
 #: In the meta of our own requests, with a secret as its value.
 FETCH_KEY = "_robots_ttl_fetch"
@@ -30,16 +41,34 @@ _META = {
     "download_maxsize": 0,
     "download_warnsize": 0,
 }
+#: The headers that may go to another origin. Any other may be a key to the site.
+_HARMLESS = frozenset(
+    b"accept accept-encoding accept-language connection content-type from if-modified-since "
+    b"if-none-match user-agent".split()
+)
+#: How the names of headers start that a proxy reads and removes.
+_FOR_A_PROXY = (b"proxy-", b"x-crawlera-", b"zyte-")
 #: Our own time-out comes this much after the handler's, whose error says more.
 _GRACE_SECONDS = 0.25
+_STUCK = (
+    "a downloader middleware kept the request for {seconds:.3g} s. If it waits for a login at this "
+    "site, have it let requests with the callback NO_CALLBACK pass, or give the login's request "
+    "the meta key dont_obey_robotstxt"
+)
 
 
-@dataclass
+class CrawlIsOver(Exception):
+    """The engine takes no more downloads, which says nothing of the site."""
+
+    failure = Failed("the crawl has stopped")
+
+
+@dataclass(slots=True)
 class Hop:
     """One request of a fetch: the first, or one after a redirect."""
 
     url: str
-    #: The origin of the fetch's first request.
+    #: The origin whose rules are wanted.
     origin: str
     context: FetchContext
     #: The copy whose validators go with the request.
@@ -47,39 +76,47 @@ class Hop:
     timeout: float
     #: A request for a usage file is checked and paced like a page. One for robots.txt is not.
     is_usage_file: bool = False
-
-    #: A usage file's request is waiting for us, such as for its host's turn.
-    is_in_gate: bool = False
+    #: What earlier hops of this fetch have set for this URL.
+    cookie: bytes | None = None
+    #: Whether a usage file's request is with us, such as for its host's turn, and no middleware.
+    is_in_gate: Callable[[], bool] = lambda: False
+    #: When its time began to run.
+    since: float = 0.0
+    #: None once it has timed out.
+    cancel_timer: Cancel | None = None
+    request: Request = field(init=False)
 
     # What happened on the wire, before any middleware saw it
-    request: Request = field(init=False)
     sent_as: str | None = None
     had_login: bool = False
-    seconds_taken: float = 0.0
+    had_proxy: bool = False
     response: Response | None = None
     headers: dict[str, str] = field(default_factory=dict)
     body: Body | None = None
     announced_length: object = None
-    #: The site, the network or a middleware failed. An exception that is raised is a fault of ours.
+    is_wall: bool = False
+    #: The site, the network or a middleware failed. What is raised instead is a fault of ours.
     error: Exception | None = None
 
     @property
-    def login(self) -> Login | None:
-        """A page's login goes to its own origin alone."""
-        return self.context.login if origin_of(self.url) == self.origin else None
+    def site(self) -> str:
+        """The origin that the crawl's headers are meant for."""
+        return self.context.led_by or self.origin
 
     @property
-    def is_same_site(self) -> bool:
-        return origin_of(self.url) in (self.origin, self.origin.replace("http:", "https:", 1))
+    def is_off_site(self) -> bool:
+        """A move to HTTPS stays on the site."""
+        return origin_of(self.url) not in (self.site, self.site.replace("http:", "https:", 1))
 
 
 class HopDownloader:
-    def __init__(self, crawler: Crawler, runtime: Runtime, max_bytes: int) -> None:
-        self._crawler = crawler
-        self._runtime = runtime
-        self._max_bytes = max_bytes
+    def __init__(self, crawl: Crawl) -> None:
+        self._crawler, self._runtime, self._closer = crawl.crawler, crawl.runtime, crawl.closer
+        self._max_bytes = crawl.config.max_bytes
         #: Those under way, by their secrets.
         self._hops: dict[str, Hop] = {}
+        #: None until one has been sent. A middleware may choose a proxy at the last moment.
+        self.all_had_proxy: bool | None = None
 
     def hop_of(self, request: Request) -> Hop | None:
         """By the secret in meta: that survives a middleware's copy, and no page can inherit it."""
@@ -88,37 +125,72 @@ class HopDownloader:
     async def download(self, hop: Hop) -> None:
         """Fill in the hop's response and body, or its error."""
         secret = secrets.token_hex(8)
-        request = hop.request = _request(hop, secret)
+        hop.request = _request(hop, secret)
         self._begin(secret, hop)
         try:
-            response = await self._crawler.engine.download_async(request)
+            response = await self._through_middlewares(hop)
             if hop.response is None:  # a middleware answered in the site's place
                 hop.body = None
                 self._take(hop, response)
         except Exception as error:
+            if isinstance(error, RuntimeError) and hop.sent_as is None and self._closer.is_closing:
+                raise CrawlIsOver from error
             if hop.response is None:  # or else a middleware only objected to what the site said
                 hop.error = error
         finally:
             self._end(secret)
 
-    async def send(self, download: Download, request: Request) -> Response:
+    async def _through_middlewares(self, hop: Hop) -> Response:
+        hop.since = self._runtime.monotonic()
+        task = self._runtime.as_deferred(self._crawler.engine.download_async(hop.request))
+        self._watch(hop, task, was_in_gate=True)
+        try:
+            return await maybe_deferred_to_future(task)
+        except (Exception, asyncio.CancelledError):
+            if hop.cancel_timer is not None:
+                raise
+            words = _STUCK if hop.sent_as is None else "it took longer than {seconds:.3g} s"
+            raise TimeoutError(words.format(seconds=hop.timeout)) from None
+        finally:
+            if hop.cancel_timer is not None:
+                hop.cancel_timer()
+
+    def _watch(self, hop: Hop, task: Deferred[Response], was_in_gate: bool) -> None:
+        """Scrapy's time-out leaves out the middlewares, and some handlers apply it to each read,
+        which a dripping body never exceeds. Ours leaves out the time in the gate."""
+        is_in_gate = hop.is_in_gate()
+        if is_in_gate or was_in_gate:
+            look_again = partial(self._watch, hop, task, is_in_gate)
+            hop.cancel_timer = self._runtime.later(hop.timeout + _GRACE_SECONDS, look_again)
+        else:
+            hop.cancel_timer = None
+            task.cancel()
+
+    async def send(
+        self, download: Callable[[Request], Awaitable[Response]], request: Request
+    ) -> Response:
         """At the wire: have the last word on our request, and the first look at its response."""
-        hop = self._hops[request.meta[FETCH_KEY]]
+        hop = self.hop_of(request)
+        if hop is None:
+            raise IgnoreRequest("its fetch has been given up")
         hop.body = hop.response = None
+        hop.had_proxy = bool(request.meta.get("proxy"))
+        self.all_had_proxy = hop.had_proxy and self.all_had_proxy is not False
         _undo_middlewares(hop, request.headers)
         hop.sent_as = user_agent_of(request) or ""
         hop.had_login = b"Authorization" in request.headers
 
-        # Some handlers apply download_timeout to each read, which a dripping body never exceeds.
-        began = self._runtime.monotonic()
-        response = await self._runtime.within(hop.timeout + _GRACE_SECONDS, download(request))
-        hop.seconds_taken = self._runtime.monotonic() - began
-
+        if hop.is_usage_file:  # its download slot would go on with it, though the fetch gave up
+            hop.since = self._runtime.monotonic()
+            response = await self._runtime.within(hop.timeout + _GRACE_SECONDS, download(request))
+        else:
+            response = await download(request)
         self._take(hop, response)
         return response
 
     def _take(self, hop: Hop, response: Response) -> None:
         hop.response, hop.headers = response, as_text(response.headers)
+        hop.is_wall = is_wall(response.status, response.headers, response.body)
         hop.body = hop.body or self._new_body(hop.headers)
         if not hop.body.received:  # not every download handler sends bytes_received
             hop.body.feed(response.body)
@@ -157,7 +229,9 @@ class HopDownloader:
 
 
 def _request(hop: Hop, secret: str) -> Request:
-    login, copy = hop.login, hop.to_revalidate
+    login, copy = hop.context.login, hop.to_revalidate
+    if login is not None and login.origin != origin_of(hop.url):
+        login = None
     headers = {
         "Accept": "text/plain, */*;q=0.8",
         "Accept-Encoding": "gzip",
@@ -168,7 +242,10 @@ def _request(hop: Hop, secret: str) -> Request:
         "If-Modified-Since": copy and copy.last_modified,
     }
     meta = {**_META, "download_timeout": hop.timeout, FETCH_KEY: secret}
-    meta["dont_obey_robotstxt"] = not hop.is_usage_file
+    # Scrapy's own middleware sets both keys, the second from 2.20.
+    meta["dont_obey_robotstxt"] = meta["is_robotstxt_request"] = not hop.is_usage_file
+    if hop.is_off_site:
+        meta[OFF_SITE_KEY] = hop.site
     return Request(
         hop.url,
         headers={name: value for name, value in headers.items() if value},
@@ -185,6 +262,10 @@ def _undo_middlewares(hop: Hop, headers: Headers) -> None:
         if hop.context.user_agent:
             headers[b"User-Agent"] = hop.context.user_agent
     headers[b"Accept-Encoding"] = b"gzip"
-    if not hop.is_same_site:
-        headers.pop(b"Authorization", None)
-        headers.pop(b"Cookie", None)
+    if hop.is_off_site:
+        for name in list(headers):
+            is_for_proxy = hop.had_proxy and name.lower().startswith(_FOR_A_PROXY)
+            if name.lower() not in _HARMLESS and not is_for_proxy:
+                del headers[name]
+    if hop.cookie is not None:
+        headers[b"Cookie"] = b"; ".join([*headers.getlist(b"Cookie"), hop.cookie])

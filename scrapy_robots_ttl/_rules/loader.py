@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import msgspec
 
 from .._robotstxt.agent import product_token
 from .._runtime import Wait
@@ -14,7 +16,7 @@ from . import policy
 from .context import FetchContext, Query
 from .fetch import Fetched
 from .outcome import Denied, Failed, Outcome
-from .policy import Outage
+from .policy import FORGET_OUTAGE_SECONDS, Outage
 from .record import Record, RobotsFile, key_of
 
 if TYPE_CHECKING:
@@ -25,10 +27,22 @@ _LEASE_POLL_SECONDS = 0.1
 _EARLY_SECONDS = 0.02
 #: A record stays in the store at least this long past its TTL, for rules_changed.
 _KEEP_RECORD_SECONDS = 30 * 86400
-#: Past its next try, an outage is kept for this long. A later failure starts a new one.
-_KEEP_OUTAGE_SECONDS = 120.0
 #: The kind of key for a record whose replacement no crawl has reported yet.
 _UNREPORTED = "unheard"
+
+
+class _StoredOutage(NamedTuple):
+    """Its times are seconds from when it was stored, since the workers' clocks need not agree."""
+
+    format: Literal[1]
+    reason: str
+    hopeless: bool
+    back_off: float
+    wait: float
+    lasted: float
+    #: Earlier releases did not store it. There it shows as a wait that exceeds the back-off.
+    retry_after: float | None = None
+    next_timeout: float = 0.0
 
 
 @dataclass(slots=True)
@@ -42,6 +56,8 @@ class Load:
     settings: HostSettings
     #: Set when the crawl closes. Under Twisted, the cancelled fetch looks like a failed one.
     is_cancelled: bool = False
+    #: The outage that this is a further try of.
+    outage: Outage | None = None
 
     #: The newest record that is known. After a failure it is out of date.
     record: Record | None = None
@@ -70,19 +86,22 @@ class Loader:
         fetch: Callable[[Load, RobotsFile | None], Awaitable[Fetched]],
         interpret: Callable[[Load, Outcome, RobotsFile | None], Outcome],
     ) -> None:
-        self._runtime, self._config, self._mode = rules.runtime, rules.config, rules.mode
+        self._runtime, self._config, self._mode = rules.runtime, rules.config, rules.config.mode
         self._store, self._agents = rules.store, rules.agents
         self._kind, self._fetch, self._interpret = kind, fetch, interpret
         self._shares_outages = self._store.is_shared and not self._mode.inquiry
+        self._run_began = self._runtime.time()
         #: The kind of key for the record that ``scrapy robots drift`` saw last, for this spider.
-        self._seen_by_drift = f"drift:{rules.spider_name}"
+        self._seen_by_drift = f"drift:{getattr(rules.crawler.spidercls, 'name', '')}"
 
     async def run(self, load: Load) -> None:
         """Of the workers on one store, the one that holds the lease asks the site."""
         lease = "fetch " + key_of(load.name, load.user_agent)
         outage_key = _outage_key(load)
         give_up_at = self._runtime.monotonic() + self._config.timeout + LEASE_SECONDS
-        has_lease = not self._store.is_shared
+        # Each run on the default store asks for itself, so there is nobody to wait for.
+        needs_lease = self._store.is_shared and not self._store.is_default
+        has_lease = not needs_lease
         try:
             # The store is read once more after the lease is won: its last holder may have written.
             while not await self._is_settled_by_store(load, outage_key):
@@ -94,7 +113,8 @@ class Loader:
                 if not has_lease:
                     await self._runtime.wait(Wait(None, _LEASE_POLL_SECONDS))
         finally:
-            self._store.release(lease)
+            if needs_lease:
+                self._store.release(lease)
 
     async def _is_settled_by_store(self, load: Load, outage_key: str) -> bool:
         """Whether the store has a record that is in date, or an outage that is not due a try."""
@@ -103,8 +123,12 @@ class Loader:
             load.baseline = await self._baseline(load, load.record, None)
             return True
         outage = load.shared_outage = await self._read_outage(outage_key)
-        if outage is not None and outage.retry_at > self._runtime.time() + _EARLY_SECONDS:
-            load.failure = outage.last
+        if outage is not None and outage.retry_at > self._runtime.monotonic() + _EARLY_SECONDS:
+            # Only another worker's try since the end of our hold can stand for our last one.
+            ours = load.outage
+            is_last = ours is not None and ours.holds and ours.retry_at == ours.hold_ends
+            is_too_early = ours and is_last and outage.failed_at < ours.hold_ends - _EARLY_SECONDS
+            load.failure = None if is_too_early and not outage.last.retry_after else outage.last
         return load.failure is not None
 
     async def read_record(self, load: Load) -> None:
@@ -120,8 +144,16 @@ class Loader:
             and (known.with_login or not load.query.has_login)
             and stored.checked_at < known.checked_at <= self._runtime.time()
         )
-        if not is_known_newer:
-            load.record = stored
+        if is_known_newer:
+            return
+        if stored.denial and isinstance(
+            self._interpret(load, Denied(stored.denial), stored.copy), Failed
+        ):
+            # It was stored under a laxer policy. Here the copy beside the denial still counts.
+            stored = replace(stored, denial=None if stored.copy else stored.denial, is_expired=True)
+        if self._store.is_default and stored.checked_at < self._run_began:
+            stored = replace(stored, is_expired=True)  # each run asks at first contact
+        load.record = stored
 
     def _is_usable(self, record: Record, load: Load) -> bool:
         if self._mode.always_fetch or (load.context.login and not record.with_login):
@@ -130,6 +162,8 @@ class Loader:
 
     async def _ask_site(self, load: Load) -> None:
         load.has_asked_site = True
+        if (outage := load.shared_outage or load.outage) and outage.last.next_timeout:
+            load.context = replace(load.context, timeout=outage.last.next_timeout)
         fetched = await self._fetch(load, load.record.copy if load.record else None)
         if fetched.user_agent not in (None, load.user_agent) and not load.context.is_final:
             await self._change_agent(load, fetched.user_agent or "")
@@ -160,29 +194,51 @@ class Loader:
         if load.record is None and known and product_token(known.user_agent) == product_token(sent):
             load.record = known
 
-    # An outage is stored in seconds from now, since the workers' clocks need not agree.
-
     async def _read_outage(self, key: str) -> Outage | None:
-        stored = await self._store.get_json(key) if self._shares_outages else None
-        match stored:
-            case [1, str(reason), bool(hopeless), float(back_off), float(wait), float(lasted)], age:
-                failed_at = self._runtime.time() - age
-                failure = Failed(reason, hopeless=hopeless)
-                return Outage(failed_at - lasted, back_off, failed_at + wait, failure)
-        return None
+        found = await self._store.get_json(key) if self._shares_outages else None
+        if found is None:
+            return None
+        value, age = found
+        try:
+            stored = msgspec.convert(value, _StoredOutage)
+        except msgspec.ValidationError:
+            return None
+        if age < 0:  # the clock was set back, and the wait must not grow by as much
+            await self._store.put_json(key, value, stored.wait + FORGET_OUTAGE_SECONDS)
+            age = 0.0
+        named = stored.retry_after
+        if named is None:
+            named = stored.wait if stored.wait > stored.back_off else 0.0
+        left = max(named - age, 0.0)
+        failure = Failed(stored.reason, None, left, stored.hopeless, stored.next_timeout)
+        if self._store.is_default and not failure.retry_after:
+            return None
+        failed_at = self._runtime.monotonic() - age
+        since, retry_at = failed_at - stored.lasted, failed_at + stored.wait
+        return Outage(since, failed_at, stored.back_off, retry_at, failure)
 
     async def _share_outage(self, load: Load, key: str) -> None:
-        """Begin, extend or end the fleet's outage."""
+        """Begin, extend or end the stored outage."""
         if not self._shares_outages or load.is_cancelled:
             return
-        failure, now = load.failure, self._runtime.time()
-        if failure is not None:
-            outage = load.shared_outage = policy.extend_outage(load.shared_outage, failure, now)
-            wait, lasted = outage.retry_at - now, now - outage.since
-            stored = [1, failure.reason, failure.hopeless, outage.back_off, wait, lasted]
-            await self._store.put_json(key, stored, wait + _KEEP_OUTAGE_SECONDS)
-        elif load.shared_outage is not None:
+        failure, now = load.failure, self._runtime.monotonic()
+        if failure is None and load.shared_outage is not None:
             await self._store.delete(key)
+        # In the default store, only a wait that the site has named binds the next run.
+        elif failure is not None and (failure.retry_after or not self._store.is_default):
+            outage = load.shared_outage = policy.extend_outage(load.shared_outage, failure, now)
+            wait = max(outage.back_off, failure.retry_after)
+            stored = _StoredOutage(
+                1,
+                failure.reason,
+                failure.hopeless,
+                outage.back_off,
+                wait,
+                now - outage.since,
+                failure.retry_after,
+                failure.next_timeout,
+            )
+            await self._store.put_json(key, stored, wait + FORGET_OUTAGE_SECONDS)
 
     async def _baseline(self, load: Load, newest: Record, replaced: Record | None) -> Record | None:
         """The record to compare *newest* with. Call it before *newest* is stored.

@@ -13,14 +13,6 @@ from .record import RobotsFile
 #: Header values by lower-case name.
 Headers = Mapping[str, str]
 
-#: The header values with which a bot wall marks its challenge pages.
-CHALLENGE_HEADERS = {
-    "cdn-challenge": ("true",),  # Bunny Shield
-    "cf-mitigated": ("challenge",),  # Cloudflare
-    "sg-captcha": ("challenge",),  # SiteGround
-    "x-amzn-waf-action": ("challenge", "captcha"),  # AWS WAF
-    "x-vercel-mitigated": ("challenge",),  # Vercel
-}
 #: Statuses below 500 that say nothing about the file: a 304 that we did not ask for, a proxy that
 #: wants a login, a time-out and a rate limit.
 _FAILURES = (304, 407, 408, 429)
@@ -44,36 +36,32 @@ class Failed:
     reason: str
     error: BaseException | None = None
     retry_after: float = 0.0
-    #: The host name failed to resolve on every quick try, so there is nothing to hold for.
+    #: The site's name does not exist, so there is nothing to hold or keep requests for.
     hopeless: bool = False
+    #: Set if the try timed out: how long the next one may take.
+    next_timeout: float = 0.0
 
 
 Outcome = RobotsFile | Denied | Failed
-
-
-def is_challenge(headers: Headers) -> bool:
-    for name, markers in CHALLENGE_HEADERS.items():
-        values = headers.get(name, "").lower().split(",")  # a proxy may repeat the header
-        if any(value.strip() in markers for value in values):
-            return True
-    return False
 
 
 def outcome_of(
     url: str, status: int, headers: Headers, body: Body, asked_about: RobotsFile | None, now: float
 ) -> Outcome:
     """*asked_about* is the copy whose validators went with the request, if any did."""
-    if is_challenge(headers):
-        return Failed(f"a bot challenge (HTTP {status})", retry_after=retry_after(headers, now))
     if status == 304 and asked_about is not None:
         return _revalidated(asked_about, headers, now)
     if status in (404, 410):
         return RobotsFile(b"", url, status, now, max_age=_max_age(headers, now))
     if 200 <= status < 300:
-        return _file(url, status, headers, body, now)
+        return file_of(url, status, headers, body, now)
     if 300 <= status < 500 and status not in _FAILURES:
         return Denied(f"HTTP {status}")
     return Failed(f"HTTP {status}", retry_after=retry_after(headers, now))
+
+
+def in_place_of_rules(page: RobotsFile) -> Failed:
+    return Failed(f"a web page (HTTP {page.status}) came in place of its rules")
 
 
 def _revalidated(copy: RobotsFile, headers: Headers, now: float) -> RobotsFile:
@@ -82,7 +70,7 @@ def _revalidated(copy: RobotsFile, headers: Headers, now: float) -> RobotsFile:
     return replace(copy, fetched_at=now)
 
 
-def _file(url: str, status: int, headers: Headers, body: Body, now: float) -> RobotsFile | Failed:
+def file_of(url: str, status: int, headers: Headers, body: Body, now: float) -> RobotsFile | Failed:
     try:
         data = body.result()
     except ValueError as error:

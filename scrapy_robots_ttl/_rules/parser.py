@@ -6,6 +6,7 @@ from weakref import WeakValueDictionary
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
+from scrapy.http import TextResponse
 from scrapy.robotstxt import ProtegoRobotParser, RobotParser
 from scrapy.utils.misc import build_from_crawler, load_object
 from scrapy.utils.python import to_unicode
@@ -55,6 +56,10 @@ class _OurParser(RobotParser):
     def crawl_delay(self, user_agent: str | bytes) -> float | None:
         return self._group(user_agent).delay or None
 
+    def sitemaps(self) -> tuple[str, ...]:
+        """From Scrapy 2.20, a SitemapSpider may get its sitemaps from here alone."""
+        return self._group("*").sitemaps
+
     def _group(self, user_agent: str | bytes) -> Group:
         token = product_token(to_unicode(user_agent))
         if token not in self._groups:
@@ -101,6 +106,8 @@ class Parser:
             parser = parsed.group.parser
         else:
             parser = _OurParser(parsed.copy.body)
+        copy = parsed.copy  # it may come from a store, so the site's own response is not at hand
+        response = TextResponse(copy.source, status=copy.status, body=copy.body, encoding="utf-8")
         await self._crawler.signals.send_catch_log_async(
-            signal, robotparser=parser, request=request
+            signal, robotparser=parser, request=request, response=response
         )

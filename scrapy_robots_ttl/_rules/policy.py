@@ -1,6 +1,6 @@
-"""The TTL and the failure policy, as pure functions of (record, outage, now)."""
+"""The TTL and the failure policy, free of I/O and clocks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 
 from .._settings.words import FailurePolicy, HostSettings
@@ -9,6 +9,8 @@ from .record import Record
 
 _SHORTEST_MAX_AGE = 60.0
 _LONGEST_BACK_OFF = 300.0
+#: An outage that nobody has tried for this long past its time is over. A failure starts a new one.
+FORGET_OUTAGE_SECONDS = 120.0
 
 
 class RulesState(Enum):
@@ -25,12 +27,18 @@ class RulesState(Enum):
 
 @dataclass(slots=True)
 class Outage:
-    """An unbroken run of failed fetches."""
+    """An unbroken run of failed fetches. Its times are on a clock that cannot be set back."""
 
     since: float
+    failed_at: float
     back_off: float
     retry_at: float
     last: Failed
+    #: Whether requests that have nothing to go by wait for the next try, and when the last is due.
+    holds: bool = False
+    hold_ends: float = 0.0
+    #: The site has done nothing wrong, so no policy lets pages out.
+    is_our_fault: bool = False
     #: A record exists, so after its eviction from memory the store is worth asking.
     has_record: bool = False
     #: Whether the last try had a login.
@@ -40,44 +48,49 @@ class Outage:
 
 
 def lifetime(record: Record, settings: HostSettings) -> float:
-    if record.is_expired:
+    copy = record.copy
+    is_denial = record.denial is not None or (copy is not None and copy.came_with_error)
+    if is_denial and settings.failure_policy is FailurePolicy.CLOSED:
         return 0.0
-    if record.denial is not None:
-        return 0.0 if settings.failure_policy is FailurePolicy.CLOSED else settings.seconds
-    if record.copy is None or record.copy.max_age is None:
+    if record.denial is not None or copy is None or copy.max_age is None:
         return settings.seconds
-    return min(settings.seconds, max(record.copy.max_age, _SHORTEST_MAX_AGE))
+    return min(settings.seconds, max(copy.max_age, _SHORTEST_MAX_AGE))
 
 
 def is_in_date(record: Record, settings: HostSettings, now: float) -> bool:
     # A negative age means that the clock was set back, and then the true age is unknown.
-    return 0 <= now - record.checked_at < lifetime(record, settings)
+    return not record.is_expired and 0 <= now - record.checked_at < lifetime(record, settings)
 
 
 def extend_outage(earlier: Outage | None, failure: Failed, now: float) -> Outage:
-    """Start an outage, or add a failure to one. *now* may be on any clock."""
+    """Start an outage, or add a failure to one."""
     back_off = 1.0 if earlier is None else min(earlier.back_off * 2, _LONGEST_BACK_OFF)
     retry_at = now + max(back_off, failure.retry_after)
-    return Outage(earlier.since if earlier else now, back_off, retry_at, failure)
+    return Outage(earlier.since if earlier else now, now, back_off, retry_at, failure)
 
 
-def hold_ends(outage: Outage, settings: HostSettings) -> float:
-    return outage.since + (0 if outage.last.hopeless else settings.hold)
+def plan_hold(outage: Outage, tried_at: float, hold: float, max_delay: float) -> None:
+    """Nothing is refused without one last try that begins at the end of the hold.
+
+    A wait that the site names lengthens the hold, up to *max_delay*, and is never cut short.
+    *tried_at* is when the try that has just failed began.
+    """
+    failure, ends = outage.last, outage.since + hold
+    if failure.hopeless or not hold:
+        return
+    if failure.retry_after and outage.retry_at <= outage.since + max_delay:
+        outage.holds, outage.hold_ends = True, max(ends, outage.retry_at)
+    elif tried_at < ends and failure.retry_after <= max(ends - outage.failed_at, 0):
+        outage.holds, outage.hold_ends = True, max(ends, outage.failed_at)
+        # A try that may well hang past the end would only put off the last one.
+        if outage.retry_at + failure.next_timeout > ends:
+            outage.retry_at = outage.hold_ends
 
 
-def fallback(
-    record: Record | None, outage: Outage, settings: HostSettings, now: float
-) -> RulesState:
-    """What the policy makes of an outage between two tries."""
-    policy = settings.failure_policy
-    if (
-        policy is not FailurePolicy.CLOSED
-        and record is not None
-        and record.copy is not None
-        and now - record.copy.fetched_at
-        < lifetime(replace(record, is_expired=False), settings) + settings.max_stale
-    ):
-        return RulesState.STALE
-    if policy is FailurePolicy.OPEN:
-        return RulesState.OPEN
-    return RulesState.HOLD if now < hold_ends(outage, settings) else RulesState.UNAVAILABLE
+def stand_in(record: Record | None, settings: HostSettings, now: float) -> RulesState | None:
+    """What takes the place of a file that cannot be had. None if nothing does."""
+    if settings.failure_policy is FailurePolicy.CLOSED:
+        return None
+    if record and now - record.checked_at < lifetime(record, settings) + settings.max_stale:
+        return RulesState.STALE if record.denial is None else RulesState.DENIED
+    return RulesState.OPEN if settings.failure_policy is FailurePolicy.OPEN else None

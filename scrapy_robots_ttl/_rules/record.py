@@ -35,10 +35,15 @@ class RobotsFile:
 
     @property
     def is_file(self) -> bool:
-        return self.status < 300
+        return self.status not in (404, 410)
+
+    @property
+    def came_with_error(self) -> bool:
+        """Some sites send their rules with a status such as 403 or 418."""
+        return self.is_file and self.status >= 400
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Record:
     """The last good copy, and a denial if that is what the site said last."""
 

@@ -9,14 +9,15 @@ from .._robotstxt.change import RulesChange
 from .._robotstxt.groups import Group, Rule, as_rule
 from .._robotstxt.labels import VENDOR_TOKENS, Purpose, UsagePolicy
 from .._settings.config import Config
-from .._settings.words import HostSettings
 from .._text import shown
 from .context import Query
 from .policy import Outage, RulesState
 from .record import RobotsFile
 
 _MAX_LINES_SHOWN = 10
+_LAST_ANSWER = (RulesState.STALE, RulesState.DENIED)
 _DURING_OUTAGE = {
+    RulesState.DENIED: "Its last answer stands in, which meant no rules",
     RulesState.STALE: "The last good copy stands in",
     RulesState.OPEN: "Requests go out unchecked, as the failure policy is 'open'",
     RulesState.HOLD: "Requests wait for it, up to {hold:g} s, and then fail or are kept",
@@ -71,29 +72,26 @@ class RulesReport:
 
     def denied(self, origin: str, reason: str) -> None:
         self._channels.log_once(
-            logging.WARNING,
+            # S3 and its like answer 403 for any file that is missing.
+            logging.INFO if reason == "HTTP 403" else logging.WARNING,
             "sites that deny access to robots.txt",
             origin,
             f"{shown(origin)}/robots.txt gave {shown(reason)}, which counts as no rules. To "
             "refuse such sites, set ROBOTS_TTL_FAILURE_POLICY to 'closed'.",
         )
 
-    def outage(
-        self, query: Query, outage: Outage, before: Outage | None, settings: HostSettings
-    ) -> None:
+    def outage(self, query: Query, outage: Outage, before: Outage | None) -> None:
         """*before* is the same outage, as it stood after the failure before this one."""
         state, reason = outage.led_to, shown(outage.last.reason)
-        then = _DURING_OUTAGE[state].format(hold=settings.hold)
+        then = _DURING_OUTAGE[state].format(hold=round(outage.hold_ends - outage.failed_at, 1))
         url = query.url or f"{query.origin}/robots.txt"
         message = f"{shown(url)} cannot be read: {reason.rstrip('.')}. {then}."
-        was_stale = before is not None and before.led_to is RulesState.STALE
-        copy_ran_out = was_stale and state is not RulesState.STALE
-        if before is not None and not copy_ran_out:
+        if before is not None and (before.led_to not in _LAST_ANSWER or state in _LAST_ANSWER):
             self._channels.log(logging.DEBUG, message)
             return
         kind = "outages of usage files" if query.url else "outages of robots.txt"
         self._channels.log_limited(logging.WARNING, kind, message)
-        if state is not RulesState.STALE and query.url is None:
+        if state not in _LAST_ANSWER and query.url is None:
             self._channels.send(signals.rules_unavailable, origin=query.origin, reason=reason)
 
     def outage_ended(self, origin: str, url: str | None = None) -> None:

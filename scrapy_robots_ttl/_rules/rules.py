@@ -7,48 +7,28 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from scrapy import Request
-from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from .._channels import Channels
 from .._robotstxt.change import compare
 from .._robotstxt.groups import Group
-from .._runtime import Runtime
-from .._settings.config import Config, default_user_agent
-from .._settings.mode import Mode
-from ..stores._client import StoreClient
-from .cache import DocumentCache, Pending, Refresh
-from .context import FetchContext, Query, UserAgents, has_login, user_agent_of
+from .._settings.config import default_user_agent
+from .cache import DocumentCache, Refresh
+from .context import FetchContext, Query, UserAgents
 from .effective import EffectiveRules, ParsedFile
 from .fetch import Fetched, Fetcher, RobotsSource, SavedFile
-from .hops import FETCH_KEY, HopDownloader
+from .hops import CrawlIsOver, HopDownloader
 from .loader import Load
 from .memory import Entry
-from .outcome import Failed, Outcome
+from .outcome import Failed, in_place_of_rules
 from .parser import Parser
-from .policy import Outage, RulesState, extend_outage
+from .policy import Outage, RulesState
 from .record import RobotsFile
 from .report import RulesReport
-from .web_pages import has_rules, web_page_failure
+from .web_pages import has_rules, is_robots_file
 
 if TYPE_CHECKING:
+    from .._gate.crawl import Crawl
     from .._purposes.usage_files import UsageFiles
-
-__all__ = [
-    "FETCH_KEY",
-    "EffectiveRules",
-    "Failed",
-    "Outage",
-    "Pending",
-    "Query",
-    "Refresh",
-    "Rules",
-    "RulesState",
-    "extend_outage",
-    "has_login",
-    "has_rules",
-    "user_agent_of",
-]
 
 # The most that an entry and a parsed line weigh, measured with tracemalloc on real files.
 # A typical file takes about three fifths of its estimate.
@@ -59,23 +39,8 @@ _NOTICE_SECONDS = 60.0
 
 
 class Rules:
-    def __init__(
-        self,
-        crawler: Crawler,
-        runtime: Runtime,
-        config: Config,
-        mode: Mode,
-        channels: Channels,
-        store: StoreClient,
-        *,
-        wake: Callable[[], None],
-        others_follow: Callable[[], bool],
-        source: RobotsSource | None = None,
-    ) -> None:
-        """*wake* tells the engine that more origins can be loaded. *source* replaces the fetcher.
-
-        *others_follow* says whether a middleware other than Scrapy's own runs after ours.
-        """
+    def __init__(self, crawl: Crawl, source: RobotsSource | None = None) -> None:
+        """*source* replaces the fetcher."""
         #: Rules have come into force, and no request has moved yet. The arguments are the origin,
         #: the agent, its group, and the group before if the rules changed.
         self.on_adopted: list[Callable[[str, str, Group, Group | None], object]] = []
@@ -86,18 +51,19 @@ class Rules:
         self.touched_surfaces: Callable[[str, Group, Group], Mapping[str, str]] = lambda *_: {}
         self.usage_files: UsageFiles | None = None
 
-        self.runtime, self.config, self.mode = runtime, config, mode
-        self.channels, self.store, self.wake = channels, store, wake
-        self.report = RulesReport(channels, config)
-        self.hops = HopDownloader(crawler, runtime, config.max_bytes)
+        crawler, config = self.crawler, self.config = crawl.crawler, crawl.config
+        self.runtime, self.channels, self.store = crawl.runtime, crawl.channels, crawl.store
+        self.wake = crawl.engine.wake
+        self.report = RulesReport(crawl.channels, config)
+        self.hops = HopDownloader(crawl)
         self.agents = UserAgents(
-            default_user_agent(crawler.settings, crawler.spider), others_follow
+            default_user_agent(crawler.settings, crawler.spider), lambda: crawl.engine.others_follow
         )
-        self.spider_name = str(getattr(crawler.spidercls, "name", ""))
         parser = Parser(crawler, config.stance)
         self.parser_name = str(crawler.settings["ROBOTSTXT_PARSER"]) if parser.is_foreign else None
-        if mode.saved_file is not None:
-            source = SavedFile(*mode.saved_file, config.max_bytes, runtime.time())
+        if config.mode.saved_file is not None:
+            path, data = config.mode.saved_file
+            source = SavedFile(path, data, config.max_bytes, self.runtime.time())
         self._source = source or Fetcher(self)
         self._cache = _RobotsCache(self, self._source, parser)
 
@@ -126,10 +92,15 @@ class Rules:
         If the site *had_rules*, a web page in their place is a failure too.
         """
         context = self.query(origin, page, has_passed_all=True).context(FetchContext())
-        outcome = (await self._source.fetch(origin, context, None)).outcome
+        try:
+            outcome = (await self._source.fetch(origin, context, None)).outcome
+        except CrawlIsOver as error:
+            return error.failure
         if isinstance(outcome, Failed):
             return outcome
-        return web_page_failure(outcome) if had_rules else None
+        if had_rules and isinstance(outcome, RobotsFile) and outcome.is_file:
+            return None if is_robots_file(outcome) else in_place_of_rules(outcome)
+        return None
 
 
 class _RobotsCache(DocumentCache[ParsedFile, EffectiveRules]):
@@ -145,19 +116,11 @@ class _RobotsCache(DocumentCache[ParsedFile, EffectiveRules]):
     async def fetch(self, load: Load, previous: RobotsFile | None) -> Fetched:
         return await self._source.fetch(load.query.origin, load.context, previous)
 
-    def interpret(self, load: Load, outcome: Outcome, last_good: RobotsFile | None) -> Outcome:
-        """A bot wall or a login page holds no rules, and that must not open the site.
+    def has_rules(self, copy: RobotsFile, load: Load) -> bool:
+        return has_rules(copy)
 
-        A site may really have replaced its file with such a page. That is believed once the
-        last good copy is too old to stand in.
-        """
-        settings, outcome = load.settings, super().interpret(load, outcome, last_good)
-        if not isinstance(outcome, RobotsFile) or last_good is None:
-            return outcome
-        if outcome.fetched_at - last_good.fetched_at >= settings.seconds + settings.max_stale:
-            return outcome
-        failure = web_page_failure(outcome)
-        return failure if failure is not None and has_rules(last_good) else outcome
+    def is_genuine(self, copy: RobotsFile, load: Load) -> bool:
+        return is_robots_file(copy)
 
     def parse(self, copy: RobotsFile, user_agent: str) -> ParsedFile:
         return ParsedFile(
@@ -175,25 +138,22 @@ class _RobotsCache(DocumentCache[ParsedFile, EffectiveRules]):
     async def loaded(
         self, load: Load, document: EffectiveRules | None, earlier: Entry[EffectiveRules] | None
     ) -> None:
-        rules = document
-        if rules is None or rules.parsed is None:
+        if document is None or document.parsed is None:
             if load.failure is None and load.record is not None and load.record.denial is not None:
                 self._report.denied(load.query.origin, load.record.denial)
             return
+        origin, agent, parsed = document.origin, document.agent, document.parsed
         # Compare with what this crawl went by, or else with what the store had.
-        baseline = load.baseline
-        if earlier is not None and earlier.document.agent == rules.agent:
-            baseline = earlier.record
+        baseline = earlier.record if earlier and earlier.document.agent == agent else load.baseline
         before = None
         if baseline is not None and baseline.copy is not None:
             before = self.parse(baseline.copy, baseline.user_agent).group
 
-        has_changed = self._adopt(rules.origin, rules.agent, rules.parsed.group, before)
-        if rules.state is RulesState.IN_DATE:
-            if has_changed and load.has_asked_site:  # other workers should read the store again
-                self._rules.store.post(["rules", rules.origin, load.user_agent], _NOTICE_SECONDS)
-            request = load.query.page or Request(f"{rules.origin}/robots.txt")
-            await self._parser.announce(rules.parsed, request)
+        if self._adopt(origin, agent, parsed.group, before) and load.has_asked_site:
+            # Other workers should read the store again.
+            self._rules.store.post(["rules", origin, load.user_agent], _NOTICE_SECONDS)
+        if document.state is RulesState.IN_DATE or earlier is None:
+            await self._parser.announce(parsed, load.query.page or Request(f"{origin}/robots.txt"))
 
     def _adopt(self, origin: str, agent: str, group: Group, before: Group | None) -> bool:
         """Tell the crawl of rules that come into force. True if they differ from *before*."""

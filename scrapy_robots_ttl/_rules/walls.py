@@ -32,7 +32,7 @@ _HTML_MARKS = {
 }
 #: A wall is small and has its mark near the start, so most of a real page is never read.
 _LARGEST_WALL_BYTES = 32 * 1024
-_START_BYTES = 4 * 1024
+_START_BYTES = 8 * 1024
 
 
 def is_wall(status: int, headers: Headers, body: bytes) -> bool:

@@ -1,4 +1,4 @@
-"""Telling a robots.txt from a web page that was served in its place, such as a bot wall."""
+"""Telling a robots.txt from a web page that was served in its place."""
 
 import re
 
@@ -11,7 +11,6 @@ from .._robotstxt.lines import (
     rules_on_page,
 )
 from .._text import decoded
-from .outcome import Failed, Outcome
 from .record import RobotsFile
 
 #: Any tag at the very start, or a common HTML tag that is not inside a robots.txt comment.
@@ -20,7 +19,10 @@ _HTML_TAG = re.compile(
     r"^[^#\n]*<(?:!doctype\s+html|html|head|body|title|meta|script|iframe|form|div|h1|pre|p)[\s/>]",
     re.IGNORECASE | re.MULTILINE,
 )
-_COMMENT_OR_LINK = re.compile(r"#|(?:sitemap|licen[sc]e)\s*:\s*https?://", re.IGNORECASE)
+#: What a file without rules consists of.
+_LINE_OF_A_FILE = re.compile(
+    r"#|(?:user-?agent|(?:dis)?allow|site-?map|licen[sc]e|host|clean-param)\s*:", re.IGNORECASE
+)
 
 
 def has_rules(copy: RobotsFile) -> bool:
@@ -37,22 +39,20 @@ def has_rules(copy: RobotsFile) -> bool:
     return has_license and not _HTML_TAG.search(decoded(copy.body))
 
 
-def is_web_page_without_rules(copy: RobotsFile) -> bool:
-    """Whether the body is an HTML page that is not a robots.txt wrapped in HTML.
+def is_robots_file(copy: RobotsFile) -> bool:
+    """False for what a site may serve in its place: a login page, a bare 202, "Try again".
 
     The Content-Type does not count, since many sites serve a real file as text/html.
     """
+    if has_rules(copy):
+        return True
     text = decoded(copy.body)
-    if not _HTML_TAG.search(text):
-        return False
-    return not has_rules(copy) and not _shows_only_comments_and_links(text)
-
-
-def web_page_failure(outcome: Outcome) -> Failed | None:
-    """The failure that such a page amounts to, on a site that had rules. None for other answers."""
-    if isinstance(outcome, RobotsFile) and outcome.is_file and is_web_page_without_rules(outcome):
-        return Failed(f"a web page (HTTP {outcome.status}) came in place of its rules")
-    return None
+    if _HTML_TAG.search(text):  # a browser wraps a file in <pre>
+        text = rules_on_page(text) or ""
+        if not text.strip():
+            return False
+    lines = filter(None, map(str.strip, text.splitlines()))
+    return copy.status == 200 and all(map(_LINE_OF_A_FILE.match, lines))
 
 
 def _is_group_rule(line: Line) -> bool:
@@ -62,10 +62,3 @@ def _is_group_rule(line: Line) -> bool:
     if line.kind not in RULE_KINDS:
         return False
     return line.value.startswith(("/", "*")) or line.text.endswith(":")
-
-
-def _shows_only_comments_and_links(html: str) -> bool:
-    """True for a file without rules that a browser has wrapped in <pre>."""
-    shown = rules_on_page(html) or ""
-    lines = [line.strip() for line in shown.split("\n") if line.strip()]
-    return bool(lines) and all(_COMMENT_OR_LINK.match(line) for line in lines)

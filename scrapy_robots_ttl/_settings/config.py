@@ -86,8 +86,6 @@ class Config:
     hosts: Mapping[str, HostSettings]
     timeout: float
     concurrent_fetches: int
-    #: Scrapy's RETRY_TIMES, for a name that does not resolve.
-    dns_retries: int
     max_bytes: int
     crawl_delay: bool
     max_delay: float
@@ -147,7 +145,6 @@ def read_config(settings: BaseSettings, spider: object) -> Config:
         concurrent_fetches=int(
             got["CONCURRENT_FETCHES"] or max(100, settings.getint("CONCURRENT_REQUESTS"))
         ),
-        dns_retries=_retry_times(settings),
         max_bytes=int(got["MAX_BYTES"]),
         crawl_delay=got["CRAWL_DELAY"],
         max_delay=got["MAX_DELAY"],
@@ -220,12 +217,6 @@ def _read_values(
 def read_setting(settings: BaseSettings, name: str) -> Any:
     default, reader = SETTINGS[name]
     return values.read(PREFIX + name, settings.get(PREFIX + name, default), reader)
-
-
-def _retry_times(settings: BaseSettings) -> int:
-    if not settings.getbool("RETRY_ENABLED"):
-        return 0
-    return max(settings.getint("RETRY_TIMES"), 0)
 
 
 def read_stance(settings: BaseSettings) -> UsagePolicy:

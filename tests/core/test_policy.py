@@ -10,7 +10,7 @@ from scrapy.settings import Settings
 from scrapy_robots_ttl._robotstxt.lines import is_text
 from scrapy_robots_ttl._rules import policy
 from scrapy_robots_ttl._rules.body import Body
-from scrapy_robots_ttl._rules.outcome import Denied, Failed, is_challenge, outcome_of
+from scrapy_robots_ttl._rules.outcome import Denied, Failed, outcome_of
 from scrapy_robots_ttl._rules.record import Record, RobotsFile, pack, unpack
 from scrapy_robots_ttl._settings.config import read_config
 from scrapy_robots_ttl._settings.words import FailurePolicy, HostSettings
@@ -94,23 +94,6 @@ def test_which_client_errors_are_failures_to_fetch(status, kind):
 
 
 @pytest.mark.parametrize(
-    ("name", "value", "expected"),
-    [
-        ("cf-mitigated", "challenge, challenge", True),
-        ("x-amzn-waf-action", "captcha", True),
-        ("x-vercel-mitigated", "Challenge", True),
-        ("x-vercel-mitigated", "deny", False),
-        ("sg-captcha", "challenge", True),
-        ("cdn-challenge", "true", True),
-        ("cdn-challenge", "false", False),
-        ("server", "cloudflare", False),
-    ],
-)
-def test_the_markers_of_a_challenge(name, value, expected):
-    assert is_challenge({name: value}) is expected
-
-
-@pytest.mark.parametrize(
     ("headers", "seconds"),
     [
         ({"retry_after": "120"}, 120),
@@ -138,6 +121,31 @@ def test_back_off_doubles_from_a_second_to_five_minutes():
         outage = policy.extend_outage(outage, Failed("x"), NOW)
         waits.append(outage.retry_at - NOW)
     assert waits == [1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300]
+
+
+@pytest.mark.parametrize(
+    ("failure", "hold", "tries"),
+    [
+        (Failed("503"), 60, [0, 1, 3, 7, 15, 31, 60]),
+        (Failed("503"), 0, [0]),
+        (Failed("a time-out", next_timeout=30), 60, [0, 16, 33, 75]),
+        (Failed("no such name", hopeless=True), 60, [0]),
+        (Failed("429", retry_after=90), 60, [0, 90, 180, 270]),
+        (Failed("429", retry_after=300), 60, [0, 300]),
+        (Failed("429", retry_after=301), 60, [0]),
+        (Failed("429", retry_after=90), 0, [0]),
+    ],
+)
+def test_the_tries_that_held_requests_wait_for(failure, hold, tries):
+    outage, times = None, [0]
+    while True:
+        takes = failure.next_timeout / 2
+        outage = policy.extend_outage(outage, failure, times[-1] + takes)
+        policy.plan_hold(outage, times[-1], hold, max_delay=300)
+        if not outage.holds:
+            break
+        times.append(outage.retry_at)
+    assert times == tries
 
 
 @given(

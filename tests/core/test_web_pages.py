@@ -1,7 +1,7 @@
 import pytest
 
 from scrapy_robots_ttl._rules.record import RobotsFile
-from scrapy_robots_ttl._rules.web_pages import has_rules, is_web_page_without_rules
+from scrapy_robots_ttl._rules.web_pages import has_rules, is_robots_file
 
 PAGES = [
     "<!DOCTYPE html><title>Just a moment...</title>",
@@ -16,6 +16,8 @@ PAGES = [
     "<html><body>\nAllow /our/cookies\n</body></html>",
     "<center><b>Access denied</b></center>",
     '<a href="/login">Found</a>.',
+    "Not found",
+    '{"error": "forbidden"}',
 ]
 FILES_WITH_RULES = [
     "User-agent: *\nDisallow: /private",
@@ -33,7 +35,6 @@ FILES_WITHOUT_RULES = [
     "# Nothing here, not even <html> or <p>\n",
     "Sitemap: https://a.example/sitemap.xml",
     "User-agent: *",
-    "Not found",
     "<html><body><pre># Open\nSitemap: https://a.example/sitemap.xml\n</pre></body></html>",
 ]
 
@@ -45,17 +46,17 @@ def copy_of(text, encoding="utf-8"):
 @pytest.mark.parametrize("text", PAGES)
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_web_page_holds_no_rules(text, encoding):
-    assert is_web_page_without_rules(copy_of(text, encoding))
+    assert not is_robots_file(copy_of(text, encoding))
     assert not has_rules(copy_of(text, encoding))
 
 
 @pytest.mark.parametrize("text", FILES_WITH_RULES)
 def test_a_file_with_rules_is_no_web_page_even_in_html(text):
     assert has_rules(copy_of(text))
-    assert not is_web_page_without_rules(copy_of(text))
+    assert is_robots_file(copy_of(text))
 
 
 @pytest.mark.parametrize("text", FILES_WITHOUT_RULES)
 def test_a_file_without_rules_is_no_web_page(text):
     assert not has_rules(copy_of(text))
-    assert not is_web_page_without_rules(copy_of(text))
+    assert is_robots_file(copy_of(text))

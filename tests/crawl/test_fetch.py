@@ -72,7 +72,7 @@ async def test_a_meta_refresh_in_the_file_is_not_followed(site, setup):
 @pytest.mark.parametrize("code", [429, 503])
 async def test_scrapy_does_not_retry_it(site, setup, code):
     site.robots = status(code, Retry_After="60")
-    await crawl(both(site), setup, hold=1.2)
+    await crawl(both(site), setup, hold=1.2, max_delay=30)
     assert [hit.path for hit in site.hits] == ["/robots.txt"]
 
 
@@ -187,7 +187,7 @@ async def test_it_goes_through_the_page_s_proxy_with_its_password(sites, setup, 
 async def test_it_carries_no_credentials_to_another_site(sites, setup):
     site, elsewhere = sites(), sites()
     site.robots = redirect(elsewhere.url + "/robots.txt")
-    headers = {"Authorization": "Bearer secret", "Cookie": "session=secret"}
+    headers = {"Authorization": "Bearer secret", "Cookie": "session=secret", "X-Api-Key": "secret"}
     await crawl(both(site), setup, DEFAULT_REQUEST_HEADERS=headers)
     assert site.robots_hits[0].headers["Authorization"] == "Bearer secret"
     assert "secret" not in str(elsewhere.robots_hits[0].headers)

@@ -5,7 +5,7 @@ import scrapy
 from w3lib.http import basic_auth_header
 
 from scrapy_robots_ttl import check
-from tests.support.crawling import crawl, with_middleware
+from tests.support.crawling import crawl, logged, until, with_middleware
 from tests.support.site import RULES, redirect, status
 
 LOGIN = basic_auth_header("me", "hunter2").decode()
@@ -69,3 +69,48 @@ async def test_the_login_goes_to_no_other_origin(sites, setup, how):
     await crawl(both(site, how), setup, surfaces=surfaces)
     assert site.pages == ["/open"]
     assert {hit.headers["Authorization"] for hit in other_port.hits + declared.hits} == {None}
+
+
+@pytest.mark.parametrize("is_known", [False, True])
+async def test_a_token_that_robots_txt_rejects_does_not_open_the_site(site, is_known):
+    site.robots = lambda hit: status(401) if hit.headers["Authorization"] else RULES
+
+    async def work(spider):
+        if is_known:
+            await spider.get(site.url + "/private/first")
+        await spider.get(*both(site, HEADER))
+        await spider.get(site.url + "/private/last")
+
+    await crawl(work)
+    assert site.pages == ["/open"]
+
+
+class WaitsForItsLogin:
+    """It holds every request until the login is done, and that needs robots.txt."""
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        self = cls()
+        self.crawler, self.state = crawler, "logged out"
+        return self
+
+    async def process_request(self, request):
+        if request.url.endswith("/login"):
+            return
+        if self.state == "logged out":
+            self.state = "under way"
+            try:
+                await self.crawler.engine.download_async(
+                    request.replace(url=request.url + "/login")
+                )
+            finally:
+                self.state = "done"
+        await until(lambda: self.state == "done")
+
+
+async def test_a_middleware_that_awaits_a_login_at_the_site_does_not_hang(site, setup, caplog):
+    setup = with_middleware(setup, WaitsForItsLogin, 50)
+    run = await crawl([site.url + "/1"], setup, timeout=0.3, hold=0, CLOSESPIDER_TIMEOUT=10)
+    assert (run.stats["finish_reason"] != "closespider_timeout", site.hits) == (True, [])
+    assert "dont_obey_robotstxt" in str(run.errors[0])
+    assert "dont_obey_robotstxt" in logged(caplog, "WARNING")[0]
