@@ -130,8 +130,10 @@ class Crawl:
         if self.queues.kept():
             raise CloseSpider(KEPT)
 
-    def engine_is_closing(self) -> None:
+    def engine_is_closing(self, at_once: bool) -> None:
         self.closer.engine_is_closing()
+        if at_once:
+            self.closer.stop_sending()
         self.runtime.later(_DRAIN_TICK_SECONDS, self._drain)
 
     def _drain(self) -> None:

@@ -148,12 +148,12 @@ class Engine:
 
         downloader.needs_backout = needs_backout_without_waiters
 
-    def _announce_close(self, on_closing: Callable[[], None]) -> None:
+    def _announce_close(self, on_closing: Callable[[bool], None]) -> None:
         """No signal marks the start of a close, and the close waits for our waiting requests."""
         close_spider = self._engine.close_spider_async
 
         async def announced_close(**arguments: object) -> None:
-            on_closing()
+            on_closing(arguments.get("mode") == "fast")  # Scrapy 2.20's second Ctrl-C
             await close_spider(**arguments)
 
         self._engine.close_spider_async = announced_close
@@ -169,6 +169,16 @@ class Engine:
     def concurrency(self) -> int:
         """CONCURRENT_REQUESTS, which some projects change on the downloader in mid-crawl."""
         return int(self._engine.downloader.total_concurrency)
+
+    def own_delay(self, request: Request) -> Awaitable[None] | None:
+        """Scrapy 2.20's sleep for ``meta["delay"]``, if the request has that before it.
+
+        The downloader would sleep on its way into the slot, where the request has its host's turn.
+        """
+        if "delay" not in request.meta and "_delay_deadline" not in request.meta:
+            return None
+        sleep = getattr(self._engine.downloader, "_delay_request", None)
+        return sleep(request) if sleep else None
 
     @contextmanager
     def out_of_sight(self, request: Request) -> Iterator[None]:

@@ -321,6 +321,13 @@ class Gate:
         if passage.stage is not Stage.PASSED:
             raise self._closer.unjudged(request)
         passage.has_passed_all = True
+        if own_delay := self._engine.own_delay(request):
+            passage.stage = Stage.CHECKING
+            self._pacer.end_turn(passage, was_sent=False)
+            self._pacer.step_aside(passage)
+            await own_delay
+            if other_end := await self._admit(passage):
+                return other_end
         while True:
             passage.stage = Stage.IN_SLOT
             try:

@@ -14,6 +14,11 @@ from scrapy.utils.misc import build_from_crawler
 
 #: The classes of handler that have such a limit, by name, since not every Scrapy has them.
 _LIMITED = {"AiohttpDownloadHandler", "HttpxDownloadHandler", "BaseStreamingDownloadHandler"}
+_LIMITS = (
+    "CONCURRENT_REQUESTS",
+    "CONCURRENT_REQUESTS_PER_DOMAIN",
+    "CONCURRENT_CONNECTIONS_PER_HANDLER",  # since Scrapy 2.20
+)
 
 
 class FetchPools:
@@ -34,7 +39,7 @@ class FetchPools:
             unlimited = copy.copy(self._crawler)
             settings = unlimited.settings = self._crawler.settings.copy()
             settings.frozen = False
-            for name in ("CONCURRENT_REQUESTS", "CONCURRENT_REQUESTS_PER_DOMAIN"):
+            for name in _LIMITS:
                 settings.set(name, 0, settings.maxpriority())
             self._twins[kind] = build_from_crawler(kind, unlimited)
         request.headers["Connection"] = "close"  # no page could use it again

@@ -56,10 +56,11 @@ def is_on_scrapy_redis(settings: BaseSettings) -> bool:
 
 
 def has_other_handlers(settings: BaseSettings) -> bool:
-    """Whether DOWNLOAD_HANDLERS names a class that is not Scrapy's own."""
+    """Whether a download handler is set that is not Scrapy's own."""
     return any(
         not getattr(handler, "__module__", str(handler)).startswith("scrapy.")
-        for handler in settings.getdict("DOWNLOAD_HANDLERS").values()
+        for name in ("DOWNLOAD_HANDLERS", "DOWNLOAD_HANDLERS_BY_NAME")
+        for handler in settings.getdict(name).values()
         if handler is not None
     )
 

@@ -1,0 +1,115 @@
+"""Changes of Scrapy 2.20 that touch the gate, each with a stand-in for the versions before it."""
+
+import pytest
+import scrapy
+from scrapy.core.downloader import Downloader
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Headers
+from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
+
+from tests.support.crawling import crawl, sleep, until
+from tests.support.site import in_turn, paced, status
+
+
+class Delays(Downloader):
+    """Sleeps for ``meta["delay"]`` on a request's way into its download slot."""
+
+    async def _delay_request(self, request):
+        if seconds := request.meta.pop("delay", 0):
+            await sleep(seconds)
+
+    async def _enqueue_request(self, request):
+        await self._delay_request(request)
+        return await super()._enqueue_request(request)
+
+
+async def test_a_request_s_own_delay_does_not_hold_its_host_s_turn(site, setup):
+    site.robots = paced(0.05)
+    late = scrapy.Request(site.url + "/late", meta={"delay": 1.5}, priority=1)
+    stand_in = {} if hasattr(Downloader, "_delay_request") else {"DOWNLOADER": Delays}
+    await crawl([late, *site.urls("/", 3)], setup, **stand_in)
+    assert site.pages[3:] == ["/late"]
+    assert min(site.gaps) >= 0.05
+
+
+@pytest.fixture
+def headers_keep_their_case(monkeypatch):
+    """A name is stored as it was first written, here in lower case. Lookups ignore its case."""
+
+    def normkey(self, key):
+        return self._tobytes(key).lower()
+
+    if list(Headers({"a": "b"})) == [b"A"]:
+        monkeypatch.setattr(Headers, "normkey", normkey)
+
+
+@pytest.mark.parametrize(
+    ("reply", "signal"),
+    [
+        (status(503, retry_after="0.05"), "host_paused"),
+        (status(200, x_ratelimit_remaining=0, x_ratelimit_reset="0.05"), "host_paused"),
+        (status(403, cf_mitigated="challenge"), "challenge_seen"),
+    ],
+    ids=["Retry-After", "quota", "challenge"],
+)
+async def test_a_reply_s_headers_count_in_any_case(site, headers_keep_their_case, reply, signal):
+    site.page = in_turn(reply, "fine")
+    run = await crawl([site.url])
+    assert len(run.events[signal]) == 1
+
+
+async def test_so_does_a_request_s_user_agent(site, headers_keep_their_case):
+    site.robots = "User-agent: otherbot\nDisallow: /\n"
+    await crawl([scrapy.Request(site.url, headers={"user-agent": "otherbot/2"})])
+    assert site.pages == []
+
+
+async def test_a_second_ctrl_c_does_not_wait_for_media(site, monkeypatch):
+    """It closes the spider in the mode "fast", and no longer stops the reactor."""
+    engine_class = scrapy.core.engine.ExecutionEngine
+    if not hasattr(engine_class, "_fast_stop_downloader"):
+        close = engine_class.close_spider_async
+
+        def close_in_a_mode(self, reason, mode="graceful"):
+            return close(self, reason=reason)
+
+        monkeypatch.setattr(engine_class, "close_spider_async", close_in_a_mode)
+    site.robots = paced(100)
+
+    async def work(spider):
+        engine = spider.crawler.engine
+        await engine.download_async(scrapy.Request(site.url + "/1"))
+        waiting = deferred_from_coro(engine.download_async(scrapy.Request(site.url + "/2")))
+        await until(lambda: engine.downloader.active)
+        deferred_from_coro(engine.close_spider_async(reason="shutdown", mode="fast"))
+        with pytest.raises(IgnoreRequest, match="the crawl stopped"):
+            await maybe_deferred_to_future(waiting)
+
+    await crawl(work)
+    assert site.pages == ["/1"]
+
+
+async def test_a_limit_on_connections_does_not_hold_for_robots_txt(site):
+    limits = []
+
+    class BaseStreamingDownloadHandler:
+        """The name of Scrapy's class for the handlers that make requests wait at the limit."""
+
+        lazy = False
+
+        @classmethod
+        def from_crawler(cls, crawler):
+            handler = cls()
+            handler.limit = crawler.settings["CONCURRENT_CONNECTIONS_PER_HANDLER"]
+            return handler
+
+        async def download_request(self, request):
+            limits.append(self.limit)
+            return scrapy.http.Response(request.url, status=404)
+
+        async def close(self):
+            pass
+
+    handlers = {"http": BaseStreamingDownloadHandler}
+    await crawl([site.url], DOWNLOAD_HANDLERS=handlers, CONCURRENT_CONNECTIONS_PER_HANDLER=50)
+    assert limits == [0, 50]
