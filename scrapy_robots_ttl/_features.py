@@ -16,9 +16,9 @@ def switch_on(crawl: Crawl) -> None:
 
         SurfaceWatch(crawl)
     if config.usage_files and config.stance.purposes:
-        from ._purposes import usage_files
+        from ._purposes.usage_files import UsageFiles
 
-        usage_files.switch_on(crawl.rules)
+        crawl.rules.usage_files = UsageFiles(crawl)
     if settings["JOBDIR"] and job_directory().is_resumed(settings):
         crawl.pacer.assume_every_host_was_just_asked()
     if settings["JOBDIR"] or components.is_on_scrapy_redis(settings):

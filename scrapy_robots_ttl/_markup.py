@@ -10,8 +10,8 @@ from ._text import decoded
 _START_BYTES = 16 * 1024
 _GZIP_MAGIC = b"\x1f\x8b"
 _URL = re.compile(r"https?://\S+", re.IGNORECASE)
-
-
+_SITEMAP_ROOTS = ("urlset", "sitemapindex")
+_FEED_ROOTS = ("rss", "feed", "rdf")
 #: The XML declaration, processing instructions, comments and doctype, then the first tag's name.
 _ROOT_ELEMENT = re.compile(
     rb"(?:\xef\xbb\xbf|\s|<\?[^>]*>|<!--(?:(?!-->).)*-->|<!(?!--)[^>]*>)*<(?:[\w.-]+:)?([\w.-]+)",
@@ -19,12 +19,9 @@ _ROOT_ELEMENT = re.compile(
 )
 
 
-_MAX_PROLOG_BYTES = 16 * 1024
-
-
 def root_element(body: bytes) -> str:
     """The name of the first element, in lower case and without a prefix; empty if not markup."""
-    found = _ROOT_ELEMENT.match(ascii_compatible(body[:_MAX_PROLOG_BYTES]))
+    found = _ROOT_ELEMENT.match(ascii_compatible(body[:_START_BYTES]))
     if found is None:
         return ""
     return found[1].decode().lower()
@@ -39,15 +36,19 @@ def ascii_compatible(markup: bytes) -> bytes:
     return markup
 
 
-def is_sitemap(body: bytes) -> bool:
-    """Whether *body* is an XML sitemap, a sitemap index or a text sitemap, plain or gzipped."""
+def is_sitemap(body: bytes, *, or_feed: bool = False) -> bool:
+    """Whether *body* is an XML sitemap, a sitemap index or a text sitemap, plain or gzipped.
+
+    RSS and Atom count with *or_feed*, which is for a URL that robots.txt names as a sitemap.
+    """
     start = body[:_START_BYTES]
     if body.startswith(_GZIP_MAGIC):
         try:
             start = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(start, _START_BYTES)
         except zlib.error:
             return False
-    return root_element(start) in ("urlset", "sitemapindex") or _is_list_of_urls(start)
+    roots = _SITEMAP_ROOTS + _FEED_ROOTS if or_feed else _SITEMAP_ROOTS
+    return root_element(start) in roots or _is_list_of_urls(start)
 
 
 def _is_list_of_urls(start: bytes) -> bool:

@@ -140,13 +140,13 @@ class Gate:
             while True:
                 verdict = self._judge(passage, await self._wait_for_rules(passage))
                 if not verdict.allowed:
-                    return self._keep_or_refuse(passage)
+                    return self.keep_or_refuse(passage)
                 if is_robots_txt(passage.url) and (copy := self._copy_for_sitemaps(verdict)):
                     return copy
                 if await self._take_turn(passage):
                     break
         except CrawlClosing:
-            return self._send_back(passage)
+            return self.send_back(passage)
         passage.stage = Stage.PASSED
         _CURRENT_PAGE.set(passage)
         return None
@@ -165,11 +165,11 @@ class Gate:
             raise CrawlClosing
         for hold in self._crawl.holds:
             while wait := hold(passage):
-                await self._hold(passage, Pending(wait))
+                await self.hold(passage, Pending(wait))
         has_waited = passage.awaits_rules
         rules = self._consult(passage)
         while isinstance(rules, Pending):
-            await self._hold(passage, rules)
+            await self.hold(passage, rules)
             rules, has_waited = self._consult(passage, rules.refresh), True
 
         if rules.state in (RulesState.IN_DATE, RulesState.DENIED):
@@ -184,7 +184,7 @@ class Gate:
         # longer than the TTL, a request that loaded them anew would never get a turn of its own.
         if passage.verdict is not None and passage.verdict.rules.origin == rules.origin:
             return _with_files_of(passage.verdict.rules, rules)
-        rules = await usage_files.add_to(passage.query, rules, partial(self._hold, passage))
+        rules = await usage_files.add_to(passage.query, rules, partial(self.hold, passage))
         self._pacer.stop_awaiting(passage)
         return rules
 
@@ -206,7 +206,7 @@ class Gate:
         self._pacer.rules_came(passage, rules.agent, delay_to_obey(rules, self._crawl.policy))
         return rules
 
-    async def _hold(self, passage: Passage, pending: Pending) -> None:
+    async def hold(self, passage: Passage, pending: Pending) -> None:
         """Wait for a fetch of the rules, or for the next try in an outage."""
         passage.outage = pending.outage
         if pending.outage is not None and not passage.was_held:
@@ -275,7 +275,7 @@ class Gate:
 
     # 3. It does not go on
 
-    def _keep_or_refuse(self, passage: Passage, cached: Response | None = None) -> Request:
+    def keep_or_refuse(self, passage: Passage, cached: Response | None = None) -> Request:
         keeper = self._crawl.keeper
         if keeper is None or not keeper.keep(passage):
             raise self.refuse(passage, Fate.REFUSED, cached)
@@ -298,7 +298,7 @@ class Gate:
             event = CloseOn.UNAVAILABLE if is_unavailable else CloseOn.DISALLOWED
             self._closer.note(event, passage.origin)
 
-    def _send_back(self, passage: Passage) -> Request:
+    def send_back(self, passage: Passage) -> Request:
         """The crawl is closing, so the request is left for the next run."""
         if passage.as_scheduled is None:
             raise report.given_up(self._crawl, passage)
@@ -481,9 +481,9 @@ class Gate:
             try:
                 rules = await self._wait_for_rules(passage)
             except CrawlClosing:
-                return self._send_back(passage)
+                return self.send_back(passage)
             if not self._judge(passage, rules, needs_site=False).allowed:
-                return self._keep_or_refuse(passage, response)
+                return self.keep_or_refuse(passage, response)
         is_cached = "cached" in response.flags
         if passage.fate is None and is_cached:
             passage.is_cached = True

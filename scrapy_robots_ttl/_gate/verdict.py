@@ -122,7 +122,7 @@ def judge(
         reason = obstacle
     stated_by = None
     if reason in (Reason.RESERVED, Reason.OVERRIDDEN) and _robots_txt_refusal(url, rules) is None:
-        stated_by = _reservation_in_usage_files(url, rules)
+        stated_by = reservation_in_usage_files(url, rules)
     return Verdict(url, reason, surface, rules, stated_by)
 
 
@@ -177,12 +177,12 @@ def _reason_for_usage_file(url: str, rules: EffectiveRules, policy: VerdictPolic
 
 def _refusal_by_site(url: str, rules: EffectiveRules) -> Reason | None:
     refusal = _robots_txt_refusal(url, rules)
-    if refusal is None and _reservation_in_usage_files(url, rules) is not None:
+    if refusal is None and reservation_in_usage_files(url, rules) is not None:
         return Reason.RESERVED
     return refusal
 
 
-def _reservation_in_usage_files(url: str, rules: EffectiveRules) -> Statement | None:
+def reservation_in_usage_files(url: str, rules: EffectiveRules) -> Statement | None:
     for file in rules.usage_files:
         rule = file.reservation_for(url)
         if rule is not None and not is_robots_txt(url):

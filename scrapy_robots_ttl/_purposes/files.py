@@ -1,4 +1,4 @@
-"""A usage file: a site's tdmrep.json, or an RSL document that its robots.txt names."""
+"""A usage file: a site's tdmrep.json, or an RSL document that its robots.txt or a page names."""
 
 import hashlib
 from dataclasses import dataclass
@@ -9,9 +9,6 @@ from .._robotstxt.labels import Purpose
 from .._settings.words import UsageFileKind
 from . import rsl
 from .tdmrep import TdmRep
-
-#: Why a file is missing if it was never asked for.
-DISALLOWED = "robots.txt disallows it"
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def nofollow_links(
     among them, so that a callback can retry it. A page that says neither is not parsed.
     """
     headers = [Signal("X-Robots-Tag", line) for line in x_robots_tags]
-    said = (directives_of(one, agent, now=0) or () for one in [*headers, *read_tags(html).tags])
+    said = (directives_of(one, agent, now=0) or () for one in [*headers, *read_tags(html).signals])
     is_all_nofollow = any("nofollow" in words or "none" in words for words in said)
     if not is_all_nofollow and b"nofollow" not in ascii_compatible(html).lower():
         return Links()

@@ -36,11 +36,6 @@ class Reading:
     #: The signals that bear on us, from which the same reading can be made again.
     relevant: list[Signal] = field(default_factory=list)
 
-    @property
-    def reserved_by(self) -> Signal | None:
-        """The first signal that says no."""
-        return next(iter(self.noes), None)
-
 
 def read(
     signals: Sequence[Signal],

@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
-from urllib.parse import urljoin
 
 import lxml.etree
 
@@ -35,18 +34,6 @@ _FREE_PAYMENTS = ("free", "attribution")
 #: Every user is one or the other.
 _EVERY_USER = {"commercial", "non-commercial"}
 _PAYMENT = "against payment"
-
-
-def document_url(written: str, origin: str) -> str:
-    """Where to fetch the document that *origin* names as *written* in a License line.
-
-    Raises ValueError, with a clause for a message, if it must not be fetched.
-    """
-    url = urljoin(origin, written)
-    is_secure = origin_of(url).startswith("https:")
-    if origin.startswith("https:") and not is_secure:
-        raise ValueError("it is not served over HTTPS")
-    return url
 
 
 def is_rsl(body: bytes) -> bool:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from .._markup import ascii_compatible
 from .._robotstxt.labels import LABELS
 
-RSL_TYPE = "application/rsl+xml"
+_RSL_TYPE = "application/rsl+xml"
 
 #: A quoted value may hold a ">". Without a bound, the regex would take 100 times a page's memory.
 _ATTRIBUTES = rb"""(?:[^>=]+|=\s*"[^"]*"|=\s*'[^']*'|=){0,100000}"""
@@ -32,6 +32,8 @@ _WORDS = ["tdm-reservation", "nofollow", "/rsl", *(x.partition(":")[0] for x in 
 #: A letter that is written as an entity could be part of any word.
 _ESCAPED_LETTER = r"&#0*(?:6[5-9]|[7-9]\d|1[0-2]\d|x0*[4-7][0-9a-f])(?!\d)"
 _MAY_RESTRICT = re.compile("|".join([*_WORDS, _ESCAPED_LETTER]).encode())
+_LINK = re.compile(r'<([^<>]*)>((?:[^<"]+|"[^"]*")*)')
+_LINK_PARAMETER = re.compile(r';\s*([\w-]+)\s*=\s*("[^"]*"|[^;,\s]*)')
 
 
 class Signal(NamedTuple):
@@ -49,7 +51,7 @@ class Signal(NamedTuple):
 
 class PageTags(NamedTuple):
     #: Empty if no meta tag can restrict anything. Otherwise it may hold harmless ones too.
-    tags: list[Signal]
+    signals: list[Signal]
     #: RSL documents: the href of each that is linked, and the text of each that is inline.
     license_links: list[str]
     licenses: list[bytes]
@@ -70,28 +72,39 @@ def read_tags(page: bytes) -> PageTags:
     found = PageTags([], [], [])
     for name, attributes, text in _elements(page, end):
         if name == b"meta" and "name" in attributes and "content" in attributes:
-            found.tags.append(Signal(attributes["name"].strip(), attributes["content"], True))
-        elif name == b"link" and attaches_rsl(attributes) and "href" in attributes:
+            found.signals.append(Signal(attributes["name"].strip(), attributes["content"], True))
+        elif name == b"link" and _attaches_rsl(attributes) and "href" in attributes:
             found.license_links.append(attributes["href"].strip())
         elif name == b"script" and _has_rsl_type(attributes):
             # The page may be in any encoding, and what RSL's terms say is in ASCII.
-            found.licenses.append(text.decode(errors="replace").encode())
+            text = text.decode(errors="replace").encode().strip()
+            found.licenses.append(text.removeprefix(b"<![CDATA[").removesuffix(b"]]>"))
     return found
 
 
-def attaches_rsl(link: dict[str, str]) -> bool:
+def licenses_in_link_header(value: str) -> list[str]:
+    """The URLs, as written, of the RSL documents that it attaches."""
+    urls = []
+    for url, parameters in _LINK.findall(value):
+        pairs = reversed(_LINK_PARAMETER.findall(parameters))
+        if _attaches_rsl({name.lower(): text.strip("\"'") for name, text in pairs}):
+            urls.append(url.strip())
+    return urls
+
+
+def _attaches_rsl(link: dict[str, str]) -> bool:
     """*link* is the attributes of a <link>, or the parameters of a link in a Link header."""
     return "license" in link.get("rel", "license").lower().split() and _has_rsl_type(link)
 
 
-def attributes_of(text: str) -> dict[str, str]:
+def _attributes_of(text: str) -> dict[str, str]:
     """By lower-case name. Of two with one name the first counts, as in a browser."""
     pairs = reversed(_ATTRIBUTE.findall(text))
     return {name.lower(): html.unescape(value.strip("\"'")) for name, value in pairs}
 
 
 def _has_rsl_type(attributes: dict[str, str]) -> bool:
-    return attributes.get("type", "").strip().lower().startswith(RSL_TYPE)
+    return attributes.get("type", "").strip().lower().startswith(_RSL_TYPE)
 
 
 def _elements(page: bytes, end: int) -> Iterator[tuple[bytes, dict[str, str], bytes]]:
@@ -104,5 +117,5 @@ def _elements(page: bytes, end: int) -> Iterator[tuple[bytes, dict[str, str], by
         if end_tag and not is_closed and (closing := end_tag.search(page, position)):
             position = closing.start()
         if name in (b"meta", b"link", b"script"):
-            attributes = attributes_of(tag[2].removesuffix(b"/").decode(errors="replace"))
+            attributes = _attributes_of(tag[2].removesuffix(b"/").decode(errors="replace"))
             yield name, attributes, page[tag.end() : position]

@@ -30,6 +30,10 @@ class TdmRep:
             self._add(number, fields)
         self._paths = Paths(_globs(entry, rank) for rank, entry in enumerate(self._entries))
 
+    @property
+    def reserves_anything(self) -> bool:
+        return any(entry.is_reserved for entry in self._entries)
+
     def reservation_for(self, url: str, purposes: frozenset[Purpose]) -> Rule | None:
         """The entry that reserves *url* against one of *purposes*. The first match decides."""
         if PURPOSES.isdisjoint(purposes):

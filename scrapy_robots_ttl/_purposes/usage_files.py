@@ -1,59 +1,87 @@
-"""ROBOTS_TTL_USAGE_FILES: which tdmrep.json and RSL documents an origin has, and what they say.
+"""ROBOTS_TTL_USAGE_FILES: which tdmrep.json and RSL documents apply, and fetching them.
 
 They are fetched, cached, stored and retried as robots.txt is, in a cache of their own.
 """
 
+import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from urllib.parse import urljoin
 
 from cachetools import LRUCache
+from w3lib.url import safe_url_string
 
-from .._origin import origin_of
+from .._gate.crawl import Crawl
+from .._markup import root_element
+from .._origin import origin_of, without_credentials
 from .._rules.cache import DocumentCache, Pending
 from .._rules.context import Query
 from .._rules.effective import Document, EffectiveRules
 from .._rules.fetch import Fetched, Fetcher
 from .._rules.loader import Load
+from .._rules.outcome import NOT_TEXT, Denied, Failed, Outcome
 from .._rules.policy import RulesState
 from .._rules.record import RobotsFile
-from .._rules.rules import Rules
-from .._settings.words import UsageFileKind
+from .._settings.words import FailurePolicy, UsageFileKind
+from .._text import shown
 from . import rsl, tdmrep
-from .files import DISALLOWED, UsageFile
-from .usage_report import UsageFileReport
+from .files import UsageFile
+from .tags import PageTags
 
-#: A robots.txt that names more documents than this gets no more requests for them.
+#: A robots.txt or a page that names more documents than this gets no more requests for them.
 _MAX_LICENSES = 5
 #: What parsed files may take, counted by their bodies.
 _MAX_PARSED_BYTES = 2 * 1024 * 1024
 _OVERHEAD_BYTES = 1000
 _ENTRY_BYTES = 4000
 _MAX_ORIGINS = 10_000
+#: A tdmrep.json that failed says nothing for this long, and is then asked for again.
+_RETRY_SECONDS = 300.0
+_WEB_PAGE = "it is a web page"
+#: Most sites have no tdmrep.json and say so in one of these ways, which is not worth a warning.
+_ABSENT = ("HTTP 404", "HTTP 410", "HTTP 403", _WEB_PAGE)
 
-
-@dataclass(frozen=True, slots=True)
-class Wanted:
-    """A file that applies to an origin."""
-
-    kind: UsageFileKind
-    url: str
-    #: Why it must not be fetched, if it must not.
-    obstacle: str | None = None
-
-
-def switch_on(rules: Rules) -> None:
-    rules.usage_files = UsageFiles(rules)
+Waiter = Callable[[Pending], Awaitable[None]]
 
 
 class _FileCache(DocumentCache[RobotsFile, Document[RobotsFile]]):
     """It holds copies as they came, since what a file says depends on the origin that names it."""
 
-    def __init__(self, rules: Rules) -> None:
-        super().__init__(rules, "usage_file", rules.config.cache_bytes // 4)
-        self._fetcher = Fetcher(rules)
+    def __init__(self, crawl: Crawl) -> None:
+        super().__init__(crawl.rules, "usage_file", crawl.config.cache_bytes // 4)
+        self._fetcher, self._closer = Fetcher(crawl.rules), crawl.closer
 
     async def fetch(self, load: Load, previous: RobotsFile | None) -> Fetched:
         return await self._fetcher.fetch(load.query.origin, load.context, previous, load.query.url)
+
+    def interpret(self, load: Load, outcome: Outcome, last_good: RobotsFile | None) -> Outcome:
+        """A known reservation is guarded as the rules of robots.txt are.
+
+        Where none is known, a site that fails to give a tdmrep.json does not use that protocol,
+        and a licence that is not even text, such as a PDF file, is no RSL document.
+        """
+        is_known = last_good is not None and self.has_rules(last_good, load)
+        if is_known or not (_is_tdmrep(load) or outcome == NOT_TEXT):
+            return super().interpret(load, outcome, last_good)
+        if isinstance(outcome, RobotsFile) or self._closer.is_halted or load.is_cancelled:
+            return outcome  # a fetch that our own close has cut short is no word from the site
+        now = self._runtime.time()
+        if outcome == NOT_TEXT:
+            return RobotsFile(b"", load.name, 200, now)
+        if isinstance(outcome, Failed) and load.settings.failure_policy is FailurePolicy.CLOSED:
+            return outcome
+        # It is stored as a file that is absent, with the cause for a body.
+        max_age = None if isinstance(outcome, Denied) else _RETRY_SECONDS
+        return RobotsFile(shown(outcome.reason).encode(), load.name, 404, now, max_age=max_age)
+
+    def has_rules(self, copy: RobotsFile, load: Load) -> bool:
+        if _is_tdmrep(load):
+            return copy.is_file and tdmrep.TdmRep(copy.body).reserves_anything
+        return rsl.is_rsl(copy.body)
+
+    def is_genuine(self, copy: RobotsFile, load: Load) -> bool:
+        is_flawless = _is_tdmrep(load) and tdmrep.TdmRep(copy.body).problem is None
+        return is_flawless or self.has_rules(copy, load)
 
     def parse(self, copy: RobotsFile, user_agent: str) -> RobotsFile:
         return copy
@@ -62,102 +90,139 @@ class _FileCache(DocumentCache[RobotsFile, Document[RobotsFile]]):
         return _ENTRY_BYTES + (2 * len(parsed.body) if parsed else 0)
 
 
+def _is_tdmrep(load: Load) -> bool:
+    return load.name.endswith(tdmrep.PATH)
+
+
 class UsageFiles:
-    def __init__(self, rules: Rules) -> None:
-        self.cache = _FileCache(rules)
-        self._config = rules.config
-        self._on_read = UsageFileReport(rules.channels).read
+    def __init__(self, crawl: Crawl) -> None:
+        self.cache = _FileCache(crawl)
+        self._channels = crawl.channels
+        kinds, self._purposes = crawl.config.usage_files, crawl.config.stance.purposes
+        self._reads_tdmrep = UsageFileKind.TDMREP in kinds and self._purposes & tdmrep.PURPOSES
+        self._reads_rsl = UsageFileKind.RSL in kinds
         #: So that each file is parsed once. Equal files are equal keys.
         self._parsed: LRUCache[UsageFile, UsageFile] = LRUCache(_MAX_PARSED_BYTES, _weight)
-        self._asked: LRUCache[str, dict[str, Query]] = LRUCache(_MAX_ORIGINS)
+        #: By origin, the files that its latest request went by.
+        self._asked: LRUCache[str, list[Query]] = LRUCache(_MAX_ORIGINS)
 
-    async def add_to(
-        self, query: Query, rules: EffectiveRules, wait: Callable[[Pending], Awaitable[None]]
-    ) -> EffectiveRules:
+    async def add_to(self, query: Query, rules: EffectiveRules, wait: Waiter) -> EffectiveRules:
         """*rules* with the tdmrep.json and RSL documents that apply beside them."""
-        for wanted in self.wanted(rules):
-            found = None
-            if wanted.obstacle is None:
-                file_query = self.query(wanted, query)
-                answer = self.cache.consult(file_query)
-                while isinstance(answer, Pending):
-                    await wait(answer)
-                    answer = self.cache.consult(file_query, answer.refresh)
-                found = answer
-            rules = self.add(rules, wanted, found)
-        return rules
-
-    def wanted(self, rules: EffectiveRules) -> list[Wanted]:
-        """*rules* are the origin's robots.txt, which names its RSL documents."""
         if rules.state is RulesState.UNAVAILABLE:
-            return []
-        self._asked.pop(rules.origin, None)  # robots.txt may name other documents now
-        kinds, wanted = self._config.usage_files, []
-        if UsageFileKind.TDMREP in kinds and self._config.stance.purposes & tdmrep.PURPOSES:
-            wanted.append(
-                _unless_disallowed(UsageFileKind.TDMREP, rules.origin + tdmrep.PATH, rules)
-            )
-        if UsageFileKind.RSL in kinds and rules.parsed is not None:
-            for number, written in enumerate(rules.parsed.group.license_urls[: _MAX_LICENSES + 1]):
-                wanted.append(_license(written, number, rules))
-        return wanted
+            return rules
+        wanted = []
+        if self._reads_tdmrep:
+            wanted.append(self._wanted(UsageFileKind.TDMREP, rules.origin + tdmrep.PATH, rules))
+        if self._reads_rsl and rules.parsed is not None:
+            wanted += self._licenses(rules.parsed.group.license_urls, rules.origin, rules)
+        return await self._load(wanted, query, rules, wait)
 
-    def query(self, wanted: Wanted, for_rules: Query) -> Query:
-        """The file is fetched as the page's robots.txt is. A login goes to its own origin alone."""
-        has_login = for_rules.has_login and origin_of(wanted.url) == for_rules.origin
-        query = replace(for_rules, url=wanted.url, has_login=has_login)
-        self._asked.setdefault(for_rules.origin, {})[wanted.url] = replace(query, page=None)
-        return query
-
-    def add(
-        self, rules: EffectiveRules, wanted: Wanted, found: Document[RobotsFile] | None
+    async def attached_to(
+        self, page_url: str, tags: PageTags, query: Query, rules: EffectiveRules, wait: Waiter
     ) -> EffectiveRules:
-        """*rules* with one more file. *found* is the cache's answer, if the cache was asked."""
-        if found is not None and found.state in (RulesState.UNAVAILABLE, RulesState.OPEN):
-            if rules.state is RulesState.UNAVAILABLE:
-                return rules
-            return replace(rules, state=found.state, trouble=found.trouble, unreadable=wanted.url)
-        file = self._file(rules.origin, wanted, found)
-        if file not in self._parsed:
-            self._parsed[file] = file
-            self._on_read(file)
-        return replace(rules, usage_files=(*rules.usage_files, self._parsed[file]))
+        """The RSL documents that a page holds or links. *rules* are those it was fetched under."""
+        alone = EffectiveRules(rules.origin, rules.agent, RulesState.IN_DATE)
+        if not self._reads_rsl:
+            return alone
+        page = UsageFile(
+            UsageFileKind.RSL, without_credentials(page_url), rules.origin, self._purposes
+        )
+        wanted = [replace(page, body=body) for body in tags.licenses if body]
+        wanted += self._licenses(tags.license_links, page.url, rules)
+        return await self._load(wanted, query, alone, wait)
 
     def seconds_until_due(self, origin: str) -> list[float]:
-        """For each file of the origin's that has been asked for."""
-        return list(map(self.cache.seconds_until_due, self._asked.get(origin, {}).values()))
+        return list(map(self.cache.seconds_until_due, self._asked.get(origin, ())))
 
-    def _file(self, origin: str, wanted: Wanted, found: Document[RobotsFile] | None) -> UsageFile:
-        file = UsageFile(wanted.kind, wanted.url, origin, self._config.stance.purposes)
-        if found is None:
-            return replace(file, missing=wanted.obstacle)
-        if found.parsed is None:
-            assert found.trouble is not None
-            return replace(file, missing=found.trouble.reason)
-        copy = found.parsed
-        if not copy.is_file:
-            return replace(file, missing=f"HTTP {copy.status}")
-        if copy.cut_at:
-            return replace(file, missing=f"it is larger than {copy.cut_at} bytes")
-        return replace(file, body=copy.body)
+    def _licenses(self, links: list[str], base: str, rules: EffectiveRules) -> list[UsageFile]:
+        wanted: list[UsageFile] = []
+        for link in list(dict.fromkeys(links))[: _MAX_LICENSES + 1]:
+            try:
+                if len(wanted) == _MAX_LICENSES:
+                    raise ValueError(f"only {_MAX_LICENSES} documents are read")
+                url = safe_url_string(urljoin(base, link))
+                wanted.append(self._wanted(UsageFileKind.RSL, url, rules))
+            except ValueError as error:
+                file = UsageFile(UsageFileKind.RSL, link, rules.origin, self._purposes)
+                wanted.append(replace(file, missing=str(error)))
+        return wanted
+
+    def _wanted(self, kind: UsageFileKind, url: str, rules: EffectiveRules) -> UsageFile:
+        """A file on another origin is judged by that origin's rules, when it is requested."""
+        missing = None
+        if origin_of(url) == rules.origin and rules.parsed and not rules.parsed.group.allows(url):
+            missing = "robots.txt disallows it"
+        return UsageFile(kind, url, rules.origin, self._purposes, missing=missing)
+
+    async def _load(
+        self, wanted: list[UsageFile], for_page: Query, rules: EffectiveRules, wait: Waiter
+    ) -> EffectiveRules:
+        """*rules* with the *wanted* files. One that is inline, or missing, is not fetched."""
+        files, asked = [], []
+        for file in wanted:
+            if file.body or file.missing:
+                files.append(self._parse_once(file, rules))
+                continue
+            # It is fetched as the page's robots.txt is. A login goes to its own origin alone.
+            has_login = for_page.has_login and origin_of(file.url) == for_page.origin
+            query = replace(for_page, url=file.url, has_login=has_login)
+            asked.append(replace(query, page=None))
+            found = self.cache.consult(query)
+            while isinstance(found, Pending):
+                await wait(found)
+                found = self.cache.consult(query, found.refresh)
+            if found.state not in (RulesState.UNAVAILABLE, RulesState.OPEN):
+                files.append(self._parse_once(_as_found(file, found), rules))
+            elif rules.state is not RulesState.UNAVAILABLE:
+                rules = replace(
+                    rules, state=found.state, trouble=found.trouble, unreadable=file.url
+                )
+        self._asked[rules.origin] = asked
+        return replace(rules, usage_files=tuple(files))
+
+    def _parse_once(self, file: UsageFile, rules: EffectiveRules) -> UsageFile:
+        parsed = self._parsed.get(file)
+        if parsed is None:
+            parsed = self._parsed[file] = file
+            self._tell_of_problem(file, rules)
+        return parsed
+
+    def _tell_of_problem(self, file: UsageFile, rules: EffectiveRules) -> None:
+        problem = file.problem or file.missing
+        if problem is None or (file.kind is UsageFileKind.TDMREP and problem in _ABSENT):
+            return
+        if _bans_everything(rules):
+            return  # the file could change no verdict
+        then = "It says nothing" if file.missing else "What cannot be read in it says nothing"
+        if file.kind is UsageFileKind.RSL:
+            then = f"So it grants nothing, and what it covers on {shown(file.origin)} is reserved"
+        message = f"{shown(file.url)} cannot be used: {shown(problem).rstrip('.')}. {then}."
+        topic = (file.origin, file.kind, problem)
+        self._channels.log_once(logging.WARNING, "faulty usage files", topic, message)
 
 
-def _license(written: str, number: int, rules: EffectiveRules) -> Wanted:
-    if number >= _MAX_LICENSES:
-        return Wanted(UsageFileKind.RSL, written, f"only {_MAX_LICENSES} documents are read")
-    try:
-        url = rsl.document_url(written, rules.origin)
-    except ValueError as error:
-        return Wanted(UsageFileKind.RSL, written, str(error))
-    return _unless_disallowed(UsageFileKind.RSL, url, rules)
+def _as_found(file: UsageFile, found: Document[RobotsFile]) -> UsageFile:
+    """*file* with its body, or with the reason why it has none."""
+    copy = found.parsed
+    if copy is None:
+        assert found.trouble is not None
+        return replace(file, missing=found.trouble.reason)
+    if not copy.is_file:
+        return replace(file, missing=copy.body.decode() or f"HTTP {copy.status}")
+    if file.kind is UsageFileKind.TDMREP and root_element(copy.body):
+        return replace(file, missing=_WEB_PAGE)
+    if file.kind is UsageFileKind.RSL and not rsl.is_rsl(copy.body):
+        return file  # a web page of terms, say: with no body it says nothing
+    if copy.cut_at:
+        return replace(file, missing=f"it is larger than {copy.cut_at} bytes")
+    if file.origin.startswith("https:") and not copy.source.startswith("https:"):
+        return replace(file, missing="it is not served over HTTPS")
+    return replace(file, body=copy.body)
 
 
-def _unless_disallowed(kind: UsageFileKind, url: str, rules: EffectiveRules) -> Wanted:
-    """A file on another origin is judged by that origin's rules, when it is requested."""
-    is_here = origin_of(url) == rules.origin
-    if is_here and rules.parsed is not None and not rules.parsed.group.allows(url):
-        return Wanted(kind, url, DISALLOWED)
-    return Wanted(kind, url)
+def _bans_everything(rules: EffectiveRules) -> bool:
+    lines = rules.parsed.group.rules if rules.parsed else []
+    return all(line.kind == "disallow" for line in lines) and "/" in (line.value for line in lines)
 
 
 def _weight(file: UsageFile) -> int:

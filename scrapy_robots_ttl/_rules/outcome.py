@@ -43,6 +43,7 @@ class Failed:
 
 
 Outcome = RobotsFile | Denied | Failed
+NOT_TEXT = Failed("a broken body: it is not text")
 
 
 def outcome_of(
@@ -76,7 +77,7 @@ def file_of(url: str, status: int, headers: Headers, body: Body, now: float) -> 
     except ValueError as error:
         return Failed(f"a broken body: {error}")
     if not is_text(data):
-        return Failed("a broken body: it is not text")
+        return NOT_TEXT
     return RobotsFile(
         data,
         url,

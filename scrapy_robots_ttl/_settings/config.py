@@ -59,7 +59,7 @@ SETTINGS: dict[str, tuple[object, Callable[[Any], Any]]] = {
     "PURPOSE": (None, values.any_of(Purpose)),
     "ALSO_OBEY": ([], values.tokens),
     "USAGE_ACTION": (UsageAction.WITHHOLD, values.one_of(UsageAction)),
-    "USAGE_FILES": ([], values.any_of(UsageFileKind)),
+    "USAGE_FILES": (list(UsageFileKind), values.any_of(UsageFileKind)),
     "NOFOLLOW": (False, values.flag),
     "STRICT": (False, values.flag),
     "STORE": (None, lambda value: None if value in ("", "None", "memory") else value),
@@ -193,7 +193,7 @@ def refuse_settings_in_vain(
         components.refuse_purpose_in_vain(settings)
     else:
         for name in ("ALSO_OBEY", "USAGE_FILES"):
-            if read_setting(settings, name):
+            if settings[PREFIX + name] and read_setting(settings, name):
                 logger.warning("ROBOTS_TTL_%s has no effect without ROBOTS_TTL_PURPOSE.", name)
     if needs_it := setting_that_needs_nofollow_middleware(settings):
         components.refuse_without_nofollow_middleware(settings, needs_it)

@@ -163,11 +163,11 @@ async def test_the_report_is_what_the_server_received(site, setup, project, log)
         "pace": 0.05,
         "pace_asked_by": site.url,
         "too_fast": 0,
-        "statuses": {"200": 3, "404": 1, "429": 1, "error": 2},
+        "statuses": {"200": 3, "404": 2, "429": 1, "error": 2},
         "user_agents": [site.page_hits[0].headers["User-Agent"]],
     }
     assert {key: found[key] for key in expected} == expected
-    assert found["sent"] == len(site.pages)
+    assert found["sent"] == len(site.hits) - len(site.robots_hits)
     assert found["least_gap"] >= 0.049
     (pause,) = found["pauses"]
     assert pause["pace_group"] == site.host
@@ -232,8 +232,8 @@ async def test_another_parser_s_verdicts_are_not_replayed_but_reservations_are(s
     await crawl(urls, audit_log=log, purpose="ai-train", ROBOTSTXT_PARSER=AllowsAll)
     done = project.run("robots", "verify", log)
     assert done.stdout.splitlines() == [
-        "Decisions: 2. Files: 1. Findings: 0.",
-        "Made by another ROBOTSTXT_PARSER, not replayed: 1.",
+        "Decisions: 3. Files: 2. Findings: 0.",
+        "Made by another ROBOTSTXT_PARSER, not replayed: 2.",
     ]
 
 

@@ -139,5 +139,5 @@ def test_check_reads_every_file_and_its_arguments(site, project):
         ("/essays/3", "reserved"),
     ]
     assert document["totals"] == {"allowed": 1, "refused": 4}
-    assert [hit.path for hit in site.hits] == ["/robots.txt"]
+    assert [hit.path for hit in site.hits] == ["/robots.txt", "/.well-known/tdmrep.json"]
     assert done.returncode == 7

@@ -151,7 +151,7 @@ def test_the_witness_search_takes_reservations_in(allowed, text, expected):
 
 def reading(headers, purpose, html=b"", is_image=False, is_sitemap=False):
     signals = [Signal(*line.split(": ", 1)) for line in spelled(headers) if line]
-    signals += read_tags(html).tags
+    signals += read_tags(html).signals
     return page.read(signals, "shelfbot", frozenset({Purpose(purpose)}), NOW, is_image, is_sitemap)
 
 
@@ -198,7 +198,7 @@ def reading(headers, purpose, html=b"", is_image=False, is_sitemap=False):
     ],
 )
 def test_what_headers_reserve(headers, purpose, is_reserved):
-    assert (reading(headers, purpose).reserved_by is not None) is is_reserved
+    assert (reading(headers, purpose).noes != []) is is_reserved
 
 
 NOAI = '<meta name="robots" content="noai">'
@@ -231,12 +231,12 @@ NOAI = '<meta name="robots" content="noai">'
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be"])
 def test_what_a_page_s_tags_reserve(html, is_reserved, encoding):
-    assert (reading("", TRAIN, html.encode(encoding)).reserved_by is not None) is is_reserved
+    assert (reading("", TRAIN, html.encode(encoding)).noes != []) is is_reserved
 
 
 def test_a_tag_lifts_the_tdm_header():
     lifted = reading("tdm-reservation: 1", TRAIN, b'<meta name="tdm-reservation" content="0">')
-    assert lifted.reserved_by is None
+    assert lifted.noes == []
 
 
 @pytest.mark.parametrize(
@@ -245,26 +245,26 @@ def test_a_tag_lifts_the_tdm_header():
 )
 def test_an_image_has_words_of_its_own(label, purpose, is_reserved):
     found = reading(f"XRT: {label}", purpose, is_image=True)
-    assert (found.reserved_by is not None) is is_reserved
+    assert (found.noes != []) is is_reserved
 
 
 def test_a_sitemap_is_not_reserved_by_noindex_but_is_by_other_words():
-    assert reading("XRT: noindex, follow | XRT: none", SEARCH, is_sitemap=True).reserved_by is None
-    assert reading("XRT: noindex, noai", TRAIN, is_sitemap=True).reserved_by is not None
+    assert reading("XRT: noindex, follow | XRT: none", SEARCH, is_sitemap=True).noes == []
+    assert reading("XRT: noindex, noai", TRAIN, is_sitemap=True).noes != []
 
 
 @pytest.mark.parametrize(
     "before", [" " * 5_000_000, "<div>" * 3000, "<b>" * 3000 + "</i>" * 3000], ids=range(3)
 )
 def test_a_tag_is_found_behind_anything(before):
-    assert read_tags((before + NOAI).encode()).tags == [Signal("robots", "noai", is_tag=True)]
+    assert read_tags((before + NOAI).encode()).signals == [Signal("robots", "noai", is_tag=True)]
 
 
 def test_a_long_header_and_a_long_tag_are_read_to_their_ends():
     words = "index, " * 1000 + "noai"
-    assert reading(f"XRT: {words}", TRAIN).reserved_by is not None
+    assert reading(f"XRT: {words}", TRAIN).noes != []
     tag = f'<meta {"a=b " * 1000} name=robots content="{words}">'
-    assert reading("", TRAIN, tag.encode()).reserved_by is not None
+    assert reading("", TRAIN, tag.encode()).noes != []
 
 
 @pytest.mark.parametrize(
@@ -285,7 +285,7 @@ def test_the_licences_that_tags_attach(html, links, inline):
 
 def test_a_page_without_a_restricting_tag_is_not_parsed():
     html = b'<meta name="description" content="Joe&#039;s shop"><p style="display:none">noai'
-    assert read_tags(html).tags == []
+    assert read_tags(html).signals == []
 
 
 XHTML = f"""<?xml version="1.0"?><!-- <rss> -->
@@ -296,7 +296,7 @@ XHTML = f"""<?xml version="1.0"?><!-- <rss> -->
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_an_xhtml_page_is_recognised_and_its_tags_are_read(encoding):
     assert root_element(XHTML.encode(encoding)) == "html"
-    assert reading("", TRAIN, XHTML.encode(encoding)).reserved_by is not None
+    assert reading("", TRAIN, XHTML.encode(encoding)).noes != []
 
 
 @pytest.mark.parametrize("body", [b"", b"html", b"<rss><html/></rss>", b"<!-- <html> --><urlset/>"])

@@ -6,7 +6,13 @@ import pytest
 
 from scrapy_robots_ttl import Rule
 from scrapy_robots_ttl._purposes import rsl, tdmrep
+from scrapy_robots_ttl._purposes.files import UsageFile
+from scrapy_robots_ttl._purposes.usage_files import _as_found
 from scrapy_robots_ttl._robotstxt.labels import Purpose
+from scrapy_robots_ttl._rules.effective import Document
+from scrapy_robots_ttl._rules.policy import RulesState
+from scrapy_robots_ttl._rules.record import RobotsFile
+from scrapy_robots_ttl._settings.words import UsageFileKind
 
 SITE = "https://shop.example"
 LICENSE_URL = SITE + "/license.xml"
@@ -258,20 +264,11 @@ def test_an_entity_does_not_read_a_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("written", "origin", "url"),
-    [
-        ("https://a.example/l.xml", SITE, "https://a.example/l.xml"),
-        ("/license.xml", SITE, LICENSE_URL),
-        ("http://a.example/l.xml", "http://shop.example", "http://a.example/l.xml"),
-    ],
+    ("body", "problem"), [(OPEN, "it is not served over HTTPS"), ("<p>Our terms", None)]
 )
-def test_where_a_document_is_fetched(written, origin, url):
-    assert rsl.document_url(written, origin) == url
-
-
-@pytest.mark.parametrize(
-    ("written", "problem"), [("http://a.example/l.xml", "HTTPS"), ("https://a b/", "not valid")]
-)
-def test_a_document_that_must_not_be_fetched(written, problem):
-    with pytest.raises(ValueError, match=problem):
-        rsl.document_url(written, SITE)
+def test_an_https_site_s_licence_over_plain_http_grants_nothing_if_it_is_rsl(body, problem):
+    url = "http://shop.example/terms"
+    copy = RobotsFile(body.encode(), url, 200, fetched_at=1.0)
+    found = Document(SITE, "acmebot", RulesState.IN_DATE, copy)
+    file = _as_found(UsageFile(UsageFileKind.RSL, url, SITE, TRAIN), found)
+    assert (file.problem, bool(file.reservation_for(SITE + "/a"))) == (problem, bool(problem))

@@ -134,7 +134,7 @@ async def test_a_page_of_a_site_that_is_down_is_kept_and_not_lost(
 
 async def test_the_alarm_names_the_usage_file_that_failed(site, caplog):
     site.routes["/.well-known/tdmrep.json"] = status(500)
-    await crawl([site.url], purpose="ai-train", usage_files=["tdmrep"], hold=0)
+    await crawl([site.url], purpose="ai-train", failure_policy="closed", hold=0)
     assert f"spider out: {site.url}/.well-known/tdmrep.json could not be read" in caplog.text
 
 

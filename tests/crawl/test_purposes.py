@@ -7,7 +7,7 @@ import scrapy
 from scrapy_robots_ttl import RobotsDisallowed, Surface
 from tests.crawl.test_waiting import with_files
 from tests.support.crawling import ADDON, at, crawl, logged, sleep, with_middleware
-from tests.support.site import RULES, Reply, in_turn, redirect, status
+from tests.support.site import RULES, TDMREP, Reply, in_turn, redirect, status
 
 USAGE = "scrapy_robots_ttl.UsageMiddleware"
 TRAIN = {"purpose": "ai-train"}
@@ -86,6 +86,38 @@ async def test_a_media_pipeline_stores_nothing_reserved(site, setup, tmp_path):
     files = with_files(tmp_path, [site.url + path for path in ("/a.txt", "/b.txt", "/reviews.txt")])
     await crawl([site.url + "/item"], setup, **files, **TRAIN)
     assert [path.read_text() for path in tmp_path.rglob("*.txt")] == ["yes"]
+
+
+@pytest.mark.logs_errors
+async def test_stored_media_are_judged_by_today_s_files_and_not_downloaded(site, setup, tmp_path):
+    names = ["/free.txt", "/reviews.txt", "/mined.txt", "/closed.txt"]
+    files = with_files(tmp_path / "store", [site.url + name for name in names])
+    await crawl([site.url + "/item"], setup, **files)
+    site.robots = RESERVING + "Disallow: /closed\n"
+    site.routes[TDMREP] = '[{"location": "/mined", "tdm-reservation": 1}]'
+    site.hits.clear()
+
+    feed = tmp_path / "items.json"
+    files["FEEDS"] = {feed: {"format": "json"}}
+    run = await crawl([site.url + "/item"], setup, **files, **TRAIN)
+    ((file,),) = [item["files"] for item in json.loads(feed.read_text())]
+    assert (file["url"], file["status"]) == (site.url + "/free.txt", "uptodate")
+    assert site.pages == [TDMREP, "/item"]
+    assert (run.stats["robots_ttl/reserved"], run.stats["file_status_count/uptodate"]) == (2, 1)
+
+
+async def test_a_feed_that_a_robots_txt_names_as_a_sitemap_is_not_withheld_by_noindex(sites):
+    site, other = sites(), sites()
+    site.robots = RULES + f"Sitemap: /moved\nSitemap: /page\nSitemap: {other.url}/atom\n"
+    noindex = {"X-Robots-Tag": "noindex", "Content-Type": "application/xml"}
+    site.page, other.page = Reply("<rss/>", headers=noindex), Reply("<feed/>", headers=noindex)
+    site.routes = {"/moved": redirect("/rss"), "/page": Reply("<html/>", headers=noindex)}
+
+    async def work(spider):
+        await spider.get(*(site.url + path for path in ("/moved", "/page", "/unnamed")))
+        await spider.get(other.url + "/atom")
+
+    assert paths((await crawl(work, purpose="search")).responses) == ["/atom", "/rss"]
 
 
 async def test_dont_obey_robotstxt_lets_it_through_marked(site, setup):
@@ -179,7 +211,7 @@ async def test_a_mistake_is_a_start_up_error(site, settings, message):
 async def test_verify_replays_each_decision_and_finds_one_that_was_changed(site, project):
     site.robots, site.routes, log = RESERVING, {"/a": TAGGED}, project.path / "audit"
     await crawl([site.url + path for path in ("/reviews/1", "/a", "/b")], audit_log=log, **TRAIN)
-    assert project.run("robots", "verify", log).stdout == "Decisions: 4. Files: 1. Findings: 0.\n"
+    assert project.run("robots", "verify", log).stdout == "Decisions: 5. Files: 2. Findings: 0.\n"
     entries = [json.loads(line) for line in log.read_text().splitlines()]
     for entry in (entry for entry in entries if entry["type"] == "decision"):
         assert (entry["version"], entry["purpose"]) == (3, ["ai-train"])

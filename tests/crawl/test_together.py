@@ -87,12 +87,13 @@ async def test_each_request_has_one_fate_and_nothing_disallowed_is_sent(
     urls = [site.url + path for path in PATHS]
     run = await crawl(urls, setup, spider=Counting, keep=case["keep"], audit_log=log, **settings)
 
-    lines = audited(log)
+    everything = audited(log)
+    lines = [line for line in everything if not line.get("is_usage_file")]
     fates = Counter(line["fate"] for line in lines)
     assert run.seen == fates["sent"] + fates["cached"] + fates["refused"] + fates["kept"]
     sent = [line["url"].removeprefix(site.url) for line in lines if line["fate"] == "sent"]
     assert sorted(sent) == sorted(site.pages)
-    assert len(audited(log, "reply")) == len(sent)
+    assert len(audited(log, "reply")) == sum(line["fate"] == "sent" for line in everything)
     assert fates["refused"] == len(run.errors) == len(run.events["request_refused"])
     assert (
         fates["refused"] == run.stats["robotstxt/forbidden"] + run.stats["robots_ttl/unavailable"]

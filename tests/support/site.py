@@ -11,6 +11,7 @@ from socketserver import TCPServer
 from urllib.parse import urlsplit
 
 RULES = "User-agent: *\nDisallow: /private\n"
+TDMREP = "/.well-known/tdmrep.json"
 
 
 @dataclass
@@ -125,13 +126,17 @@ class Site(ThreadingHTTPServer):
     def urls(self, prefix, count):
         return [f"{self.url}{prefix}{n}" for n in range(count)]
 
+    def is_page(self, path):
+        """Any crawl with a purpose asks for tdmrep.json, so that counts only if it has a route."""
+        return path != "/robots.txt" and (path != TDMREP or path in self.routes)
+
     @property
     def robots_hits(self):
         return [hit for hit in self.hits if hit.path == "/robots.txt"]
 
     @property
     def page_hits(self):
-        return [hit for hit in self.hits if hit.path != "/robots.txt"]
+        return [hit for hit in self.hits if self.is_page(hit.path)]
 
     @property
     def pages(self):
@@ -152,10 +157,11 @@ class Handler(BaseHTTPRequestHandler):
         with site.lock:
             hit = Hit(self.path, self.headers, time.monotonic(), self.command, body)
             site.hits.append(hit)
-            is_page = hit.path != "/robots.txt"
+            is_page = site.is_page(hit.path)
             site.in_flight += is_page
             site.most_in_flight = max(site.most_in_flight, site.in_flight)
-            reply = site.routes.get(hit.path, site.page if is_page else site.robots)
+            usual = status(404) if hit.path == TDMREP else site.robots
+            reply = site.routes.get(hit.path, site.page if is_page else usual)
             while callable(reply):
                 reply = reply(hit)
         reply = reply if isinstance(reply, Reply) else Reply(reply)
