@@ -51,3 +51,8 @@ def timestamp(moment: datetime | float) -> str:
     if not isinstance(moment, datetime):
         moment = datetime.fromtimestamp(moment, timezone.utc)
     return moment.isoformat(timespec="milliseconds")
+
+
+def clock_time(moment: float) -> str:
+    """For a person to read."""
+    return datetime.fromtimestamp(moment, timezone.utc).strftime("%Y-%m-%d %H:%M:%S UTC")

@@ -3,21 +3,23 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any
+from typing import Any, cast
 
 from scrapy import Spider
 from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
 
 from .._origin import host_of, is_http, origin_of
+from .._pace.groups import pace_group_of
 from .._robotstxt.agent import product_token
 from .._robotstxt.groups import Group
 from .._rules.policy import is_in_date
 from .._rules.record import Record, unpack
 from .._settings.config import Config
-from .._text import duration, timestamp
+from .._text import clock_time, duration, timestamp
 from ..stores import Store
 from ..stores._memory import MemoryStore
+from ..stores._notices import NoticeBoard, pauses_in, post_notice, read_notices
 from ..stores._open import address, open_store, sqlite_file
 from . import output, targets
 from .exits import Exit
@@ -34,8 +36,8 @@ def run(call: Call) -> Exit:
     subject = call.subject()
     if subject.config.store is None:
         raise UsageError(
-            "no ROBOTS_TTL_STORE is set, so nothing is kept between runs; "
-            "if a spider sets it, add --spider NAME"
+            "nothing is kept between runs; run this in a project, give a job's -s JOBDIR=..., "
+            "or name a ROBOTS_TTL_STORE (if a spider sets it, add --spider NAME)"
         )
     if action == "clear":
         _clear(subject, origins, call.as_json)
@@ -49,23 +51,47 @@ def _clear(subject: Subject, origins: list[str], as_json: bool) -> None:
         keys = _keys(store, origins)
         for key in keys:
             store.delete(key)
+        pauses = _pauses(store, origins, subject.config)
+        for host, seconds_left in pauses.items():
+            post_notice(cast(NoticeBoard, store), "cache clear", ["lift", host], seconds_left + 1)
     removed = sum(map(is_http, keys))
     if as_json:
-        output.document(removed=removed)
-    else:
-        output.say(f"Entries removed: {removed}.")
+        output.document(removed=removed, lifted=list(pauses))
+        return
+    output.say(f"Entries removed: {removed}.")
+    for host in pauses:
+        output.say(f"The pause of {host} is lifted.")
 
 
 def _list(subject: Subject, origins: list[str], as_json: bool) -> None:
     with _store_of(subject) as store:
         keys = sorted(filter(is_http, _keys(store, origins)))
         entries = [_entry(store, key, subject.config) for key in keys]
+        pauses = _pauses(store, origins, subject.config)
+    now = time.time()
     if as_json:
-        output.document(entries=entries)
-    elif entries:
+        listed = [{"host": host, "until": timestamp(now + left)} for host, left in pauses.items()]
+        output.document(entries=entries, pauses=listed)
+        return
+    if entries:
         output.table(("origin", "state", "age", "delay", "User-Agent"), list(map(_row, entries)))
     else:
         output.say(f"The store {address(subject.config.store)} holds no entries.")
+    for host, seconds in pauses.items():
+        output.say(
+            f"{host} is paused for {duration(seconds)} more, until {clock_time(now + seconds)}."
+        )
+    if pauses:
+        output.say("To lift a pause: scrapy robots cache clear URL")
+
+
+def _pauses(store: Store, origins: list[str], config: Config) -> dict[str, float]:
+    """The seconds that each paused host has left. It reads the notices, so call it once."""
+    notices = read_notices(store, reader="") if isinstance(store, NoticeBoard) else []
+    pauses = {host: pause.seconds_left for host, pause in pauses_in(notices).items() if pause}
+    # The spider that was told may group its hosts in another way than this command does.
+    wanted = {*map(host_of, origins), *(pace_group_of(origin, config) for origin in origins)}
+    return {host: pauses[host] for host in sorted(pauses) if host in wanted or not origins}
 
 
 def _keys(store: Store, origins: list[str]) -> list[str]:

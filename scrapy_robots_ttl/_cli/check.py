@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from scrapy.exceptions import UsageError
 
-from .._gate.decision import Decision, Reason
+from .._gate.decision import UNAVAILABLE, Decision, Reason
 from .._gate.verdict import Verdict, VerdictPolicy, judge
 from .._origin import origin_of
 from .._rules.effective import EffectiveRules
@@ -28,7 +28,9 @@ def run(call: Call) -> Exit:
     policy = replace(subject.policy, override=call.opts.no_robots)
     checks = _Checks(urls, policy, only_refused=call.opts.refused)
     origins = list(checks.by_origin)
-    call.ask([Question(subject, origins, checks.judge_origin, work=len(urls))])
+    call.ask(
+        [Question(subject, origins, checks.judge_origin, paused=checks.paused, work=len(urls))]
+    )
 
     decisions = [checks.listed[url] for url in urls if url in checks.listed]
     totals = dict(checks.totals)
@@ -69,17 +71,20 @@ class _Checks:
             self.by_origin.setdefault(origin_of(url), []).append(url)
         #: By URL, the decisions that are to be printed.
         self.listed: dict[str, Decision] = {}
+        #: The crawl fills it in, with each origin before its rules.
+        self.paused: set[str] = set()
         self.totals = Counter({"allowed": 0, "refused": 0})
 
     def judge_origin(self, rules: EffectiveRules) -> Iterator[int]:
         """Yields the size of each batch that it has judged."""
         # The progress bar takes a step of its own for each origin, which stands for one URL.
         first, *others = self.by_origin[rules.origin]
-        self._add(judge(first, rules, self._policy))
+        obstacle = Reason.BACKOFF if rules.origin in self.paused else None
+        self._add(judge(first, rules, self._policy, obstacle=obstacle))
         for start in range(0, len(others), _BATCH):
             batch = others[start : start + _BATCH]
             for url in batch:
-                self._add(judge(url, rules, self._policy))
+                self._add(judge(url, rules, self._policy, obstacle=obstacle))
             yield len(batch)
 
     def _add(self, verdict: Verdict) -> None:
@@ -91,8 +96,10 @@ class _Checks:
 
 
 def _word_for(verdict: Verdict | Decision) -> str:
-    if verdict.reason in (Reason.UNAVAILABLE, Reason.OVERRIDDEN):
-        return str(verdict.reason)
+    if verdict.reason in UNAVAILABLE:
+        return "unavailable"
+    if verdict.reason is Reason.OVERRIDDEN:
+        return "overridden"
     if verdict.allowed:
         return "allowed"
     return "refused"

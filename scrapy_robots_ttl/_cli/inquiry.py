@@ -19,6 +19,7 @@ from .._gate import asking
 from .._gate.crawl import Crawl
 from .._gate.verdict import VerdictPolicy
 from .._middleware import crawl_of
+from .._pace.notices import until_when
 from .._robotstxt.change import RulesChange
 from .._rules.effective import EffectiveRules
 from .._runtime import Wait
@@ -27,6 +28,7 @@ from .._settings.mode import MODES, Mode
 from .._settings.values import ConfigError
 from .._surfaces.declared import read_surfaces
 from .._surfaces.registry import Registry
+from ..stores._default import DefaultFile
 from ..stores._open import open_store
 from .exits import Exit
 from .output import note, progress
@@ -81,7 +83,7 @@ class Subject:
 
     def check_store(self) -> None:
         """Inside the crawl, the same error would come with a traceback."""
-        if self.config.store is not None:
+        if self.config.store is not None and not isinstance(self.config.store, DefaultFile):
             open_store(self.config.store, Crawler(Spider, self.settings)).close()
 
     @property
@@ -98,6 +100,8 @@ class Question:
     on_answer: Callable[[EffectiveRules], Iterable[int]] | None = None
     answers: dict[str, EffectiveRules] = field(default_factory=dict)
     changes: dict[str, RulesChange] = field(default_factory=dict)
+    #: The origins whose requests a crawl would refuse now, for a pause that it will not wait for.
+    paused: set[str] = field(default_factory=set)
     #: For the progress bar, if there is more to do than to read each origin's rules.
     work: int = 0
     answered: int = 0
@@ -215,6 +219,8 @@ def _probe(question: Question, process: Settings, advance: Callable[[int], objec
         @classmethod
         def update_settings(cls, settings: Any) -> None:
             settings.update(subject.settings)
+            # The default store may lie in JOBDIR, which this crawl does not have.
+            settings.set("ROBOTS_TTL_STORE", subject.config.store, _ABOVE_ALL)
             settings.set("TWISTED_REACTOR", process["TWISTED_REACTOR"], _ABOVE_ALL)
             settings.set("ADDONS", {**settings.getdict("ADDONS"), _OnlyDownload: 1e9}, _ABOVE_ALL)
 
@@ -250,6 +256,11 @@ async def _answer_each(
 ) -> None:
     """Several of these run at once, and each takes the next of the same *origins*."""
     for origin in origins:
+        host = crawl.pacer.host_of(origin)
+        if seconds := host.throttle.paused_for(crawl.runtime.monotonic()):
+            note(f"{host.name} has asked for a pause. {until_when(crawl, seconds)}")
+        if crawl.pauses.refused_for(host, origin):
+            question.paused.add(origin)
         effective = await asking.rules_for(crawl, origin)
         if crawl.closer.is_closing:
             return

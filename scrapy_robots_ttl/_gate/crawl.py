@@ -116,12 +116,13 @@ class Crawl:
             self.channels.log(logging.ERROR, str(incompatible(f"an attribute ({error})")))
             self.closer.halt(UNJUDGED)
 
-    def _spider_opened(self) -> None:
+    async def _spider_opened(self) -> None:
         """Background work starts only now, so that an error at start-up leaves none running."""
         self.alarms.start()
         waiting.start_logging(self)
+        await notices.read(self)  # a pause that an earlier run left holds from the first request
         if not self.config.mode.inquiry:
-            self.runtime.spawn(notices.listen(self.runtime, self.store, self.rules, self.pauses))
+            self.runtime.spawn(notices.listen(self))
 
     def _spider_idle(self) -> None:
         if self.watcher.is_busy():

@@ -13,9 +13,10 @@ from scrapy.http import Response
 from .. import signals
 from .._origin import host_of, origin_of
 from .._pace.backoff import PauseAsked
+from .._pace.notices import until_when
 from .._settings.components import MIDDLEWARE
 from .._settings.words import CloseOn
-from .._text import shown
+from .._text import clock_time, shown
 from ..exceptions import RobotsDisallowed, RobotsUnavailable
 from .decision import UNAVAILABLE, Reason
 from .passage import Fate, Passage
@@ -78,6 +79,9 @@ def _log_refusal(crawl: Crawl, passage: Passage, verdict: Verdict, sequel: str) 
     """Once for each origin and cause."""
     decision = verdict.decision()
     message = f"{sentence(decision, verdict.rules, crawl.policy)}{sequel}."
+    paused_for = passage.host.throttle.paused_for(crawl.runtime.monotonic())
+    if verdict.reason is Reason.BACKOFF and paused_for:
+        message += " " + until_when(crawl, paused_for)
     if verdict.reason in UNAVAILABLE:
         level, kind, cause = logging.WARNING, "sites that cannot be asked", None
     else:
@@ -145,7 +149,8 @@ def pause(crawl: Crawl, passage: Passage, asked: PauseAsked) -> None:
         level,
         "hosts that ask for a pause",
         (group, level),
-        f"{shown(host)} {what}, so {whose} are paused for {round(asked.seconds, 2):g} s. {then}.",
+        f"{shown(host)} {what}, so {whose} are paused for {round(asked.seconds, 2):g} s, until "
+        f"{clock_time(crawl.runtime.time() + asked.seconds)}. {then}.",
     )
     crawl.channels.send(
         signals.host_paused,

@@ -61,7 +61,9 @@ class KeptRequests:
             return  # a site that is down is watched already
         if verdict.reason is Reason.BACKOFF:
             seconds = crawl.pauses.refused_for(passage.host, passage.url)
-            crawl.watcher.add(origin, "end of pause", seconds, partial(self._release, origin))
+            # A pause that was lifted leaves its watch behind, so each pause has its own.
+            topic = ("end of pause", passage.host.throttle.slowdowns)
+            crawl.watcher.add(origin, topic, seconds, partial(self._release, origin))
             return
         meaning = _meaning(verdict.rules)
         if self._refused_by.setdefault((origin, agent), meaning) != meaning:

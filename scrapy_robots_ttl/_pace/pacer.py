@@ -21,6 +21,7 @@ _MAX_IDLE_HOSTS = 10_000
 #: crawl they would be evicted between its requests, and each would have to load them again.
 _BURST = 16
 _SHORTEST_LEASE_POLL_SECONDS = 0.02
+_NOTICE_ARRIVES_SECONDS = 2.0
 
 
 @dataclass(slots=True, eq=False)
@@ -234,7 +235,11 @@ class Pacer:
         host.throttle.in_flight -= 1
         if visit.has_lease:
             gap = host.throttle.gap if was_sent else 0.0
-            self._give_back_lease(visit, after=max(gap, host.throttle.paused_for(now)))
+            pause = host.throttle.paused_for(now)
+            if self._store.has_notices:
+                # A notice carries the pause, and can be lifted. A lease could not be.
+                pause = min(pause, _NOTICE_ARRIVES_SECONDS)
+            self._give_back_lease(visit, after=max(gap, pause))
         if host.line:
             self._changed(host)
 

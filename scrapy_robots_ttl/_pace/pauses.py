@@ -127,12 +127,14 @@ class Pauses:
         self._store.post(["pause", visit.host.name, float(pause.seconds)], pause.seconds)
 
     def adopt(self, name: str, seconds: float, seconds_left: float) -> None:
-        """Keep a pause that another worker was given."""
+        """Keep a pause that another worker, or an earlier run, was given."""
         if self._config.for_host(name).backoff is BackOff.OFF:
             return
         host, now = self._pacer.host(name), self._runtime.monotonic()
         if seconds_left <= host.throttle.paused_for(now):
             return
+        if seconds > self._config.max_delay:
+            seconds = seconds_left  # near the end of a long pause, requests can wait for it
         # Where the server states a quota, keeping to that is enough and no gap need be learned.
         asked = PauseAsked(seconds, "a reply to another worker", host.throttle.quota is None)
         began = now + seconds_left - seconds

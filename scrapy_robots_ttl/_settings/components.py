@@ -55,6 +55,10 @@ def is_on_scrapy_redis(settings: BaseSettings) -> bool:
     return any(base.__module__ == "scrapy_redis.scheduler" for base in scheduler.__mro__)
 
 
+def has_redis_queue(settings: BaseSettings) -> bool:
+    return is_on_scrapy_redis(settings) and names(settings["SCHEDULER_QUEUE_CLASS"], REDIS_QUEUE)
+
+
 def has_other_handlers(settings: BaseSettings) -> bool:
     """Whether a download handler is set that is not Scrapy's own."""
     return any(
@@ -67,9 +71,7 @@ def has_other_handlers(settings: BaseSettings) -> bool:
 
 def refuse_keeping_in_vain(settings: BaseSettings) -> None:
     if is_on_scrapy_redis(settings):
-        lasts = settings.getbool("SCHEDULER_PERSIST") and names(
-            settings["SCHEDULER_QUEUE_CLASS"], REDIS_QUEUE
-        )
+        lasts = settings.getbool("SCHEDULER_PERSIST") and has_redis_queue(settings)
         fix = f"Set SCHEDULER_PERSIST = True and SCHEDULER_QUEUE_CLASS = {REDIS_QUEUE!r}."
     else:
         has_job = bool(settings["JOBDIR"]) and names(settings["SCHEDULER"], SCHEDULER)

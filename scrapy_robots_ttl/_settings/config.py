@@ -16,6 +16,7 @@ from .._robotstxt.agent import product_token
 from .._robotstxt.labels import Purpose, UsagePolicy
 from .._runtime import logger
 from .._text import shown
+from ..stores._default import DefaultFile
 from . import components, strict, values
 from .mode import MODES, Mode
 from .values import ConfigError
@@ -101,6 +102,7 @@ class Config:
     usage_files: frozenset[UsageFileKind]
     nofollow: bool
     strict: bool
+    #: What the user has named, a DefaultFile, or None for memory.
     store: object
     cache_bytes: int
     audit_log: str | None
@@ -206,6 +208,8 @@ def _read_values(
     _refuse_unknown_names(settings)
     got = {name: read_setting(settings, name) for name in SETTINGS}
     hosts = _read_hosts(got["HOSTS"])
+    if not values.is_set(settings, PREFIX + "STORE"):
+        got["STORE"] = DefaultFile.of(settings)
     strict.refuse_loosening(settings, spider, got, hosts)
     if got["STRICT"]:
         got = strict.tightened(got)

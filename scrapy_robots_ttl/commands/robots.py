@@ -16,7 +16,7 @@ _FORMS = """[URL]              the rules, pace and surfaces of a site
   scrapy robots check URL...       verdict and rule; or --urls FILE, or - for stdin
   scrapy robots drift [URL...]     each spider's surfaces, checked afresh
   scrapy robots surfaces FILE      learn surfaces from URLs or an audit log
-  scrapy robots cache list         what ROBOTS_TTL_STORE holds
+  scrapy robots cache list         stored rules, and pauses
   scrapy robots cache clear [URL]  remove all of it, or one site's
   scrapy robots verify LOG...      replay audit logs
   scrapy robots report LOG...      what a crawl did on each site"""

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -54,15 +55,16 @@ class StoreClient:
         self._runtime = runtime
         self._channels = channels
         self._pace_waits = pace_waits
-        self._is_down = False
+        #: When the log last told of the store's outage; None while it works.
+        self._warned_at: float | None = None
         self._closing = threading.Event()
         # Memory and the default file answer in less time than a change of threads takes.
         self._is_slow = is_shared and not is_default
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="robots-ttl-store")
-        #: Guards the store, *_held* and *_rest_until*.
+        #: Guards the store, *_held* and *_failed_at*.
         self._lock = threading.RLock()
         self._held: dict[str, float] = {}
-        self._rest_until = 0.0
+        self._failed_at = -math.inf
         # A thread and not a timer, so that a stalled reactor does not lose its leases.
         # It starts with the first lease, so that a crawl that fails to start leaves none behind.
         self._renewer = threading.Thread(
@@ -113,11 +115,6 @@ class StoreClient:
 
     # Leases
 
-    @property
-    def holds_up_pace(self) -> bool:
-        """Whether paced hosts are waiting for the store to come back."""
-        return self._pace_waits and self._is_down
-
     async def acquire(self, name: str, margin: float = 0.0) -> float:
         """0 when the lease is ours until :meth:`release`; else how long it stays taken.
 
@@ -134,8 +131,11 @@ class StoreClient:
             return 0.0
         if self._renewer.ident is None:
             self._renewer.start()
-        must_wait = self._pace_waits and name.startswith("pace ")
-        return await self._call(work, _REST_SECONDS if must_wait else 0.0)
+        if not (self._pace_waits and name.startswith("pace ")):
+            return await self._call(work, 0.0)
+        # A store that comes back empty has forgotten the gap after the host's last request.
+        gap_left = self._failed_at + margin - self._runtime.monotonic()
+        return gap_left if gap_left > 0 else await self._call(work, _REST_SECONDS)
 
     def release(self, name: str, after: float = 0.0) -> None:
         ended = self._runtime.monotonic()
@@ -159,7 +159,7 @@ class StoreClient:
     def _renew(self) -> None:
         # A failure is left for the next call to find, on the reactor, where it is reported.
         with self._lock, suppress(Exception):
-            if self._runtime.monotonic() >= self._rest_until:
+            if not self._is_resting():
                 for name, seconds in self._held.items():
                     self._store.acquire(name, self._runtime.name, seconds)
 
@@ -190,32 +190,41 @@ class StoreClient:
 
     def _attempt(self, work: Callable[[], T]) -> _Outcome[T]:
         with self._lock:
-            if self._runtime.monotonic() < self._rest_until:
+            if self._is_resting():
                 return None
             try:
                 return (work(),)
             except Exception as error:
-                self._rest_until = self._runtime.monotonic() + _REST_SECONDS
+                self._failed_at = self._runtime.monotonic()
                 return error
+
+    def _is_resting(self) -> bool:
+        return self._runtime.monotonic() < self._failed_at + _REST_SECONDS
 
     def _report(self, outcome: _Outcome[Any]) -> None:
         if isinstance(outcome, Exception):
             self._channels.count("store/errors")
-            if not self._is_down:
-                meanwhile = "this crawl goes on from memory and keeps the pace on its own"
-                if self._pace_waits:
-                    meanwhile = "hosts that have a pace wait"
-                self._channels.log_limited(
-                    logging.WARNING,
-                    "failures of the store",
-                    f"The store {self._name} failed: {shown(outcome).rstrip('.')}. Until it is "
-                    f"back, {meanwhile}.",
-                )
-            self._is_down = True
-        elif outcome is not None and self._is_down:
+            self._warn(outcome)
+        elif outcome is not None and self._warned_at is not None:
+            self._warned_at = None
             message = f"The store {self._name} is back."
             self._channels.log_limited(logging.INFO, "returns of the store", message)
-            self._is_down = False
+
+    def _warn(self, error: Exception) -> None:
+        """Once for an outage, or each minute if it holds the crawl up."""
+        now = self._runtime.monotonic()
+        if self._warned_at is not None and not (self._pace_waits and now > self._warned_at + 60):
+            return
+        self._warned_at = now
+        meanwhile = "this crawl goes on from memory and keeps the pace on its own"
+        if self._pace_waits:
+            meanwhile = "requests to hosts that have a pace wait"
+        self._channels.log_limited(
+            logging.WARNING,
+            "failures of the store",
+            f"The store {self._name} failed: {shown(error).rstrip('.')}. Until it is back, "
+            f"{meanwhile}.",
+        )
 
     def abandon(self) -> None:
         """For a crawl that cannot start. No call has been made yet."""

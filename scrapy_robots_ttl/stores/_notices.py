@@ -8,7 +8,7 @@ A notice lasts as long as what it tells, so a run that starts later reads it too
 """
 
 import json
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 
 @runtime_checkable
@@ -19,6 +19,11 @@ class NoticeBoard(Protocol):
 
     def notices(self) -> list[tuple[bytes, float]]:
         """Those that are new since the last call and still hold, with their seconds left."""
+
+
+class StoredPause(NamedTuple):
+    seconds: float
+    seconds_left: float
 
 
 def post_notice(board: NoticeBoard, sender: str, notice: list[object], seconds: float) -> None:
@@ -33,6 +38,20 @@ def read_notices(board: NoticeBoard, reader: str) -> list[tuple[object, float]]:
             case [sender, notice] if sender != reader:
                 found.append((notice, seconds_left))
     return found
+
+
+def pauses_in(notices: list[tuple[object, float]]) -> dict[str, StoredPause | None]:
+    """By host, the pause that ends last, or None if it has been lifted."""
+    pauses: dict[str, StoredPause | None] = {}
+    for notice, seconds_left in notices:
+        match notice:
+            case ["pause", str(host), float(seconds)]:
+                earlier = pauses.get(host)
+                if earlier is None or earlier.seconds_left < seconds_left:
+                    pauses[host] = StoredPause(seconds, seconds_left)
+            case ["lift", str(host)]:
+                pauses[host] = None
+    return pauses
 
 
 def from_json(data: bytes) -> object:

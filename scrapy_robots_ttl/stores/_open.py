@@ -9,6 +9,7 @@ from scrapy.utils.misc import build_from_crawler, load_object
 
 from .._channels import Channels
 from .._runtime import Runtime
+from .._settings import components
 from .._settings.config import Config
 from .._settings.values import ConfigError
 from .._text import shown
@@ -36,12 +37,9 @@ def open_client(
             channels.log(logging.WARNING, f"{error} This run goes on with a temporary store.")
         else:
             channels.log(logging.INFO, f"The store is {name}, for rules, pauses and the pace.")
+            pace_waits = not is_default and components.has_redis_queue(crawler.settings)
             return StoreClient(
-                store,
-                name,
-                runtime,
-                channels,
-                is_default=is_default,
+                store, name, runtime, channels, is_default=is_default, pace_waits=pace_waits
             )
     channels.log(
         logging.INFO,
@@ -57,8 +55,9 @@ def open_store(setting: object, crawler: Crawler) -> Store:
     try:
         return _open(setting, crawler)
     except Exception as error:
+        what = "The store" if isinstance(setting, DefaultFile) else "ROBOTS_TTL_STORE"
         raise ConfigError(
-            f"ROBOTS_TTL_STORE {address(setting)} cannot be used: {shown(error).rstrip('.')}."
+            f"{what} {address(setting)} cannot be used: {shown(error).rstrip('.')}."
         ) from None
 
 

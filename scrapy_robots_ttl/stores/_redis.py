@@ -31,19 +31,23 @@ redis.call('HSET', KEYS[1], 'data', ARGV[1], 'written_at', string.format('%.6f',
 redis.call('PEXPIRE', KEYS[1], ARGV[3])
 """
 )
+# A Redis that is full refuses a script whose first write could take memory. A fleet's queue drains
+# only while leases and pauses work, so their scripts start with a write that takes none.
 _ACQUIRE = """
 local holder, left = redis.pcall('GET', KEYS[1]), redis.call('PTTL', KEYS[1])
 if left >= 0 and holder ~= ARGV[1] then return left + 1 end
+redis.call('DEL', KEYS[1])
 redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
 return 0
 """
 _RELEASE = """
 if redis.pcall('GET', KEYS[1]) ~= ARGV[1] then return end
-if ARGV[2] == '0' then return redis.call('DEL', KEYS[1]) end
-redis.call('SET', KEYS[1], '', 'PX', ARGV[2])
+redis.call('DEL', KEYS[1])
+if ARGV[2] ~= '0' then redis.call('SET', KEYS[1], '', 'PX', ARGV[2]) end
 """
 _POST = """
-redis.call('XADD', KEYS[1], 'MAXLEN', '~', 10000, '*', 'data', ARGV[1], 'lasts', ARGV[2])
+redis.call('XTRIM', KEYS[1], 'MAXLEN', '~', 10000)
+redis.call('XADD', KEYS[1], '*', 'data', ARGV[1], 'lasts', ARGV[2])
 redis.call('PEXPIRE', KEYS[1], math.max(redis.call('PTTL', KEYS[1]), ARGV[2]))
 """
 

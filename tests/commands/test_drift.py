@@ -44,7 +44,7 @@ def test_surfaces_that_are_learned_from_a_crawl_catch_what_an_example_misses(sit
     site.robots = RULES + "Disallow: /book/9*\nDisallow: /*?page=\n"
     done = project.run("robots", "drift")
     assert done.returncode == 6
-    assert done.stdout.splitlines()[-1] == "Surfaces compared: 3. Drifted: 2."
+    assert done.stdout.splitlines()[-1] == "Surfaces compared: 3. Drifted: 2. Changed files: 1."
 
 
 def test_an_overlap_is_shown_and_fails_only_when_asked(site, project):

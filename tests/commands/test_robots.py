@@ -141,7 +141,10 @@ def test_a_saved_file_of_no_known_site_is_shown_with_bare_paths(project):
         (["check"], "check needs a URL"),
         (["check", "/path"], "no site is known"),
         (["-"], "line 3: 'url' is not a URL"),
-        (["drift", "--fail-on", "change"], "needs a ROBOTS_TTL_STORE"),
+        (
+            ["drift", "--fail-on", "change", "-s", "ROBOTS_TTL_STORE=memory"],
+            "needs a ROBOTS_TTL_STORE",
+        ),
         (["surfaces", "missing.txt"], "cannot read missing.txt"),
         (["surfaces", "proj/__init__.py"], "has no URL"),
         (["check", "localhost:8000/x"], "start it with http://"),
@@ -159,7 +162,7 @@ def test_a_saved_file_of_no_known_site_is_shown_with_bare_paths(project):
         (["--file", "scrapy.cfg", "-s", "ROBOTS_TTL=60"], "Did you mean ROBOTS_TTL_SECONDS?"),
         (["verify", "proj/__init__.py"], "is empty"),
         (["verify", "."], "cannot read ."),
-        (["cache", "list"], "no ROBOTS_TTL_STORE is set"),
+        (["cache", "list", "-s", "ROBOTS_TTL_STORE=memory"], "nothing is kept between runs"),
         (["cache", "empty"], "write cache list"),
         (["check", "--urls", "scrapy.cfg", "--field", "link"], "has no field 'link'"),
         (["check", "/x", "--field", "link"], "give the feed with --urls"),
@@ -223,7 +226,8 @@ def test_it_leaves_the_spider_s_files_alone(site, project):
     project.spider([site.url], FEEDS={"feed.json": {"format": "json"}}, LOG_STDOUT=True, **outputs)
     before = set(project.path.rglob("*"))
     assert "allowed" in project.run("robots", "check", "/", "--spider", "one").stdout
-    assert set(project.path.rglob("*")) == before
+    new = set(project.path.rglob("*")) - before
+    assert {file.name for file in new} == {".scrapy", "robots_ttl.sqlite3"}
 
 
 def test_escapes_and_markup_print_as_plain_text(site, project):

@@ -1,8 +1,12 @@
 """Workers share an outage, a pause and a raised delay through their store."""
 
 import itertools
+from contextlib import closing
 
-from tests.support.crawling import crawl, crawl_together, sleep, until
+import scrapy
+
+from scrapy_robots_ttl.stores._redis import RedisStore
+from tests.support.crawling import crawl, crawl_together, logged, sleep, until
 from tests.support.site import RULES, in_turn, paced, status
 
 
@@ -55,3 +59,47 @@ async def test_a_raised_delay_reaches_a_worker_whose_copy_is_in_date(site, store
     run = await crawl(patient, store=store_url)
     assert min(site.gaps[1:]) >= 0.3
     assert len(run.events["rules_changed"]) == 1
+
+
+async def test_a_fleet_s_paced_hosts_wait_while_redis_is_away(
+    sites, fleet, redis_server, client, caplog
+):
+    site, free = sites(paced(0.2)), sites()
+    started = []
+
+    async def work(spider):
+        async def download(url):  # past the queue, as a media pipeline does
+            await spider.crawler.engine.download_async(scrapy.Request(url))
+
+        await download(site.url + "/before")
+        started.append(spider)
+        await until(lambda: redis_server.process.poll())
+        await download(free.url)
+        for url in site.urls("/after", 2):
+            await download(url)
+
+    async def outage():
+        await until(lambda: len(started) == 3)
+        client.save()
+        redis_server.stop()
+        await until(lambda: len(free.pages) == 3)
+        await sleep(1)
+        pages = list(site.pages)
+        redis_server.start()
+        return pages
+
+    *_, pages_in_outage = await crawl_together(*(crawl(work, **fleet) for _ in range(3)), outage())
+    assert pages_in_outage == ["/before"] * 3
+    assert len(site.pages) == 9
+    assert min(site.gaps) >= 0.2
+    assert sum("hosts that have a pace wait" in line for line in logged(caplog, "WARNING")) == 3
+
+
+def test_leases_and_pauses_work_in_a_full_redis(redis_server, client):
+    with closing(RedisStore(redis_server.url)) as store:
+        client.config_set("maxmemory", 1)
+        assert store.acquire("pace a", "me", 60) == 0
+        store.release("pace a", "me", 30)
+        assert 20 < store.acquire("pace a", "you", 60) < 31
+        store.post(b"pause", 60)
+        assert [data for data, _ in store.notices()] == [b"pause"]
