@@ -10,6 +10,7 @@ from .accept import AcceptedRules
 from .registry import Registry, Surface, example_url, template_of
 from .witness import search_of
 
+DECLARED = {True: "allowed", False: "disallowed"}
 #: More rules than this on one surface are not worth listing in its ``accept``.
 _MAX_OVERLAPS = 500
 #: In characters.
@@ -46,13 +47,9 @@ class Drift:
 
 def what_happened(drift: Drift) -> str:
     name, url = drift.surface.name, shown(drift.url)
-    by_rule = ""
-    if drift.rule is not None:
-        by_rule = f", by {drift.rule}"
-    if drift.surface.allowed:
-        start = f"surface '{name}' is declared allowed, but robots.txt refuses"
-    else:
-        start = f"surface '{name}' is declared disallowed, but robots.txt allows"
+    by_rule = f", by {drift.rule}" if drift.rule else ""
+    verb = "refuses" if drift.surface.allowed else "allows"
+    start = f"surface '{name}' is declared {DECLARED[drift.surface.allowed]}, but robots.txt {verb}"
     if drift.was_requested:
         return f"{start} a real request for {url}{by_rule}"
     if _is_on_example(drift):
@@ -179,46 +176,3 @@ def turned(surfaces: Registry, origin: str, before: Group, after: Group) -> dict
         if found.targets:
             urls[surface.name] = origin + found.targets[0]
     return urls
-
-
-class DriftTracker:
-    """Remembers the drifts under way, so that each starts once and ends once."""
-
-    def __init__(self) -> None:
-        #: By origin and agent, then by the surface's name and the kind.
-        self._open: dict[tuple[str, str], dict[tuple[str, Kind], Drift]] = {}
-
-    def current(self) -> list[Drift]:
-        return [drift for by_key in self._open.values() for drift in by_key.values()]
-
-    def adopt(
-        self, found: Iterable[Drift], origin: str, agent: str, group: Group
-    ) -> tuple[list[Drift], list[Drift]]:
-        """Given what is *found* under new rules: the drifts that start, and those that end."""
-        before = self._open.pop((origin, agent), {})
-        after = {(drift.surface.name, drift.kind): drift for drift in found}
-        started = [drift for key, drift in after.items() if key not in before]
-        ended = []
-        for key, drift in before.items():
-            # No search finds a real request again, so ask whether it is still refused.
-            is_still_refused = drift.kind is Kind.PARTIAL and not group.permits(drift.url)
-            if key in after or is_still_refused:
-                after[key] = drift
-            else:
-                ended.append(drift)
-        if after:
-            self._open[origin, agent] = after
-        return started, ended
-
-    def refused(
-        self, surface: Surface, origin: str, agent: str, url: str, rule: Rule | None
-    ) -> Drift | None:
-        """The partial drift that a rule's refusal of *url* starts, even an accepted rule's."""
-        if not surface.allowed:
-            return None
-        under_way = self._open.setdefault((origin, agent), {})
-        if any((surface.name, kind) in under_way for kind in Kind):
-            return None
-        drift = Drift(surface, origin, Kind.PARTIAL, url, rule, was_requested=True)
-        under_way[surface.name, Kind.PARTIAL] = drift
-        return drift

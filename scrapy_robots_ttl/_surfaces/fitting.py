@@ -8,7 +8,7 @@ a more specific surface that is declared disallowed.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -26,12 +26,12 @@ _LITERAL_IN_A_URL = "%/?:=&@!$'()+,;[]"
 
 @dataclass(frozen=True)
 class Sample:
-    """The URLs of a run, and the rules. Both lists of URLs are read several times."""
+    """The URLs of a run, and the rules. The URLs may be on disk, and are read several times."""
 
     #: Those that were learned from.
-    allowed: Iterable[str]
+    allowed: Callable[[], Iterable[str]]
     #: Those that the crawl refused, or that today's rules do.
-    refused: Iterable[str]
+    refused: Callable[[], Iterable[str]]
     #: Today's rules, for each origin where they are known.
     groups: Mapping[str, Group]
 
@@ -47,8 +47,7 @@ def fitted(learner: Learner, declared: Registry, sample: Sample) -> list[Proposa
     learned = list(islice(usable, _MAX_SURFACES))
     while True:
         exceptions = _Exceptions(learned, declared, sample)
-        together = Registry(declared, _surfaces(learned), _surfaces(exceptions.found))
-        results = [_with_accept(one, together, sample) for one in learned]
+        results = [_with_accept(one, exceptions.registry, sample) for one in learned]
         if None not in results:
             break
         # Without its type a gap matches more, which bears on the other surfaces. So start again.
@@ -59,8 +58,8 @@ def fitted(learner: Learner, declared: Registry, sample: Sample) -> list[Proposa
     return [*map(exceptions.with_remark, filter(None, results)), *exceptions.found]
 
 
-def _surfaces(found: Iterable[Proposal]) -> list[Surface]:
-    return [one.surface for one in found]
+def _extended(registry: Registry, found: list[Proposal]) -> Registry:
+    return Registry(registry, [one.surface for one in found])
 
 
 def _has_allowed_example(one: Proposal, sample: Sample) -> bool:
@@ -109,12 +108,13 @@ class _Exceptions:
     def __init__(self, learned: list[Proposal], declared: Registry, sample: Sample) -> None:
         self._sample = sample
         self._learned_names = {one.surface.name for one in learned}
-        self._registry = Registry(declared, _surfaces(learned))
+        #: The declared and the learned surfaces, and the exceptions so far.
+        self.registry = _extended(declared, learned)
         self.found: list[Proposal] = []
         # A template for a kind of refused URL is better than one for each URL.
         self._keep_the_safe(self._general_candidates())
         self._keep_the_safe(self._literal_candidates())
-        self._left_over = Counter(surface.name for _, surface in self._misfits())
+        self._left_over = Counter(surface.name for _, surface in self._refused_on_learned())
 
     def with_remark(self, one: Proposal) -> Proposal:
         count = self._left_over[one.surface.name]
@@ -126,12 +126,12 @@ class _Exceptions:
         )
         return replace(one, remarks=(*one.remarks, remark))
 
-    def _misfits(self) -> Iterator[tuple[str, Surface]]:
+    def _refused_on_learned(self) -> Iterator[tuple[str, Surface]]:
         """Each refused URL that a learned surface still matches, with that surface."""
-        for url in self._sample.refused:
+        for url in self._sample.refused():
             origin = origin_of(url)
             group = self._sample.groups.get(origin)
-            surface = self._registry.match(origin, url)
+            surface = self.registry.match(origin, url)
             if group is None or surface is None or surface.name not in self._learned_names:
                 continue
             if not group.permits(url):
@@ -139,13 +139,13 @@ class _Exceptions:
 
     def _general_candidates(self) -> Iterator[Proposal]:
         learner = Learner()
-        for url, _ in self._misfits():
+        for url, _ in self._refused_on_learned():
             learner.add(url)
         return proposals(learner.shapes())
 
     def _literal_candidates(self) -> Iterator[Proposal]:
         seen = set()
-        for url, surface in self._misfits():
+        for url, surface in self._refused_on_learned():
             origin = origin_of(url)
             template = origin + as_literal(target_of(url), safe=_LITERAL_IN_A_URL)
             if template in seen:
@@ -158,22 +158,24 @@ class _Exceptions:
 
     def _keep_the_safe(self, candidates: Iterable[Proposal]) -> None:
         """A crawl refuses whatever an exception matches, so it must match no allowed URL."""
-        names = {surface.name for surface in self._registry}
+        names = {surface.name for surface in self.registry}
         trials = []
         room = _MAX_EXCEPTIONS - len(self.found)
         for one in islice(filter(self._is_wholly_refused, candidates), room):
             name = unused_name(f"{one.surface.name}_refused", names)
             names.add(name)
             trials.append(replace(one, surface=replace(one.surface, name=name, allowed=False)))
-        trials = self._without_those_matching_allowed(trials)
-        counts = self._matches(trials, (url for url, _ in self._misfits()))
+        # When one is dropped, its URLs can fall to another, so count again.
+        while counts := self._matches(trials, self._sample.allowed()):
+            trials = [one for one in trials if not counts[one.surface.name]]
+        counts = self._matches(trials, (url for url, _ in self._refused_on_learned()))
         useful = [
             replace(one, urls=counts[one.surface.name])
             for one in trials
             if counts[one.surface.name]
         ]
         self.found += useful
-        self._registry = Registry(self._registry, _surfaces(useful))
+        self.registry = _extended(self.registry, useful)
 
     def _is_wholly_refused(self, one: Proposal) -> bool:
         surface = replace(one.surface, allowed=False)
@@ -186,18 +188,12 @@ class _Exceptions:
                 return False
         return True
 
-    def _without_those_matching_allowed(self, trials: list[Proposal]) -> list[Proposal]:
-        # When one is dropped, its URLs can fall to another, so count again.
-        while counts := self._matches(trials, self._sample.allowed):
-            trials = [one for one in trials if not counts[one.surface.name]]
-        return trials
-
     def _matches(self, trials: list[Proposal], urls: Iterable[str]) -> Counter[str]:
         """How many of *urls* each trial would take, if all were declared."""
         counts: Counter[str] = Counter()
         if not trials:
             return counts
-        registry = Registry(self._registry, _surfaces(trials))
+        registry = _extended(self.registry, trials)
         names = {one.surface.name for one in trials}
         for url in urls:
             surface = registry.match(origin_of(url), url)

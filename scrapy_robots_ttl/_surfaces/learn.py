@@ -6,7 +6,7 @@ Where many shapes differ in one segment alone, a marker replaces that segment to
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from .._origin import origin_of, target_of
@@ -58,18 +58,18 @@ class Learner:
         self._max_shapes = max_shapes
         self._tallies: _Tallies = {}
         self._origins: set[str] = set()
-        #: Every URL that was added, also those of shapes that have been dropped.
-        self.count = 0
 
     def add(self, url: str) -> None:
-        self.count += 1
         origin = ""
         if len(self._origins) <= _MANY_ORIGINS:
             origin = origin_of(url)
             self._origins.add(origin)
         path, _, query = target_of(url).partition("?")
         segments = segments_of(path)
-        shape = Shape(origin, _with_markers(segments))
+        marked = list(map(_with_number_markers, segments))
+        if len(marked) > _MAX_SEGMENTS:
+            marked[-1] = REST
+        shape = Shape(origin, tuple(marked))
         if shape not in self._tallies:
             self._make_room()
             self._tallies.setdefault(shape, Tally())
@@ -77,10 +77,7 @@ class Learner:
 
     def shapes(self) -> list[tuple[Shape, Tally]]:
         """The commonest first."""
-        tallies = self._generalised()
-        for index in range(_depth(tallies)):
-            tallies = _renamed(tallies, _lists_at(index, tallies))
-        return _commonest_first(tallies)
+        return _commonest_first(_merged_at_each_depth(self._generalised(), _lists_at))
 
     def _make_room(self) -> None:
         if len(self._tallies) >= self._max_shapes:
@@ -92,9 +89,7 @@ class Learner:
         tallies = self._tallies
         if len(self._origins) > _MANY_ORIGINS:
             tallies = _renamed(tallies, {shape: Shape("", shape.segments) for shape in tallies})
-        for index in range(_depth(tallies)):
-            tallies = _renamed(tallies, _gaps_at(index, tallies))
-        return tallies
+        return _merged_at_each_depth(tallies, _gaps_at)
 
 
 def segments_of(path: str) -> list[str]:
@@ -109,13 +104,6 @@ def split_extension(segment: str) -> tuple[str, str]:
     return segment[: found.start()], found[0]
 
 
-def _with_markers(segments: list[str]) -> tuple[str, ...]:
-    marked = list(map(_with_number_markers, segments))
-    if len(marked) > _MAX_SEGMENTS:
-        marked[-1] = REST
-    return tuple(marked)
-
-
 def _with_number_markers(segment: str) -> str:
     stem, extension = split_extension(segment)
     if _NUMBERED.fullmatch(stem):
@@ -123,8 +111,12 @@ def _with_number_markers(segment: str) -> str:
     return segment
 
 
-def _depth(tallies: _Tallies) -> int:
-    return max((len(shape.segments) for shape in tallies), default=0)
+def _merged_at_each_depth(
+    tallies: _Tallies, new_shapes_at: Callable[[int, _Tallies], dict[Shape, Shape]]
+) -> _Tallies:
+    for index in range(max((len(shape.segments) for shape in tallies), default=0)):
+        tallies = _renamed(tallies, new_shapes_at(index, tallies))
+    return tallies
 
 
 def _commonest_first(tallies: _Tallies) -> list[tuple[Shape, Tally]]:

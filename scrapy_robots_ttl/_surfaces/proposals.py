@@ -1,7 +1,6 @@
 """From learned shapes to surfaces: templates with named gaps, examples and counts."""
 
 import re
-from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from urllib.parse import quote, unquote, unquote_plus
@@ -9,9 +8,10 @@ from urllib.parse import quote, unquote, unquote_plus
 from .._origin import origin_of, target_of
 from .learn import CHOICE, NUMBER, REST, TEXT, WORD, Shape, segments_of, split_extension
 from .registry import Surface
-from .tally import Tally, ValueType, query_values
+from .tally import Tally, query_values
+from .template import ANYTHING, INT, SLUG
 
-_TYPES = {WORD: ValueType.SLUG, TEXT: ValueType.ANY}
+_WRITTEN_TYPES = {INT: ":int", SLUG: ":slug", ANYTHING: ""}
 #: A year that a month follows.
 _YEAR = re.compile(r"(?<![0-9])(?:19|20)[0-9]{2}(?=[-_/.][01]?[0-9](?![0-9]))")
 _NEXT_IN_A_DATE = {"year": "month", "month": "day"}
@@ -37,40 +37,29 @@ class Proposal:
     remarks: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class _Variant:
-    """The URLs of one shape that become one surface."""
-
-    parameters: frozenset[str]
-    urls: int
-    example: str
-
-
 def proposals(
     shapes: Iterable[tuple[Shape, Tally]], taken: Iterable[str] = ()
 ) -> Iterator[Proposal]:
     """Each is declared allowed. *taken* holds the names that are in use."""
     names = set(taken)
     for shape, tally in shapes:
-        variants = _variants(tally)
-        in_all = frozenset.intersection(*(variant.parameters for variant in variants))
-        for variant in variants:
-            writer = _TemplateWriter(shape, tally, variant)
-            template = writer.template()
-            words = [*writer.words, *sorted(variant.parameters - in_all)]
-            name = unused_name(_name(words, shape), names)
+        remarks: tuple[str, ...] = ()
+        if any(segment.startswith(CHOICE) for segment in shape.segments):
+            remarks = ("it lists only the words that were seen; if there can be others, write :slug",)
+        variants = _query_variants(tally)
+        in_all = frozenset.intersection(*variants)
+        for parameters, seen in variants.items():
+            example = tally.examples[min(seen, key=len)]
+            writer = _TemplateWriter(shape, tally, example)
+            template = writer.template(parameters)
+            name = unused_name(_name([*writer.words, *sorted(parameters - in_all)], shape), names)
             try:
                 surface = Surface(name, template, example=writer.example or None)
             except ValueError:
                 continue  # no template can hold it, as with ".." in a path
             names.add(name)
-            yield Proposal(surface, variant.urls, origin_of(variant.example), _remarks(shape))
-
-
-def _remarks(shape: Shape) -> tuple[str, ...]:
-    if any(segment.startswith(CHOICE) for segment in shape.segments):
-        return ("it lists only the words that were seen; if there can be others, write :slug",)
-    return ()
+            urls = sum(tally.counts[one] for one in seen)
+            yield Proposal(surface, urls, origin_of(example), remarks)
 
 
 def unused_name(name: str, taken: Container[str]) -> str:
@@ -93,47 +82,38 @@ def _name(words: list[str], shape: Shape) -> str:
     return name.strip("_")[:_MAX_NAME_LENGTH] or "page"
 
 
-def _variants(tally: Tally) -> list[_Variant]:
-    """One for the parameters that all URLs have, and one for each common set beyond those."""
-    chosen = _parameter_sets(tally)
-    members: defaultdict[frozenset[str], list[frozenset[str]]] = defaultdict(list)
-    for names in tally.combinations:
-        most_specific = max((one for one in chosen if one <= names), key=len)
-        members[most_specific].append(names)
-    variants = []
-    for parameters in filter(members.__contains__, chosen):
-        urls = sum(tally.combinations[names].count for names in members[parameters])
-        closest = tally.combinations[min(members[parameters], key=len)]
-        variants.append(_Variant(parameters, urls, closest.example))
-    return variants
+def _query_variants(tally: Tally) -> dict[frozenset[str], list[frozenset[str]]]:
+    """Each set of parameters that gets a surface, with the sets that the surface will match.
 
-
-def _parameter_sets(tally: Tally) -> list[frozenset[str]]:
-    counts = {names: combination.count for names, combination in tally.combinations.items()}
-    in_all = frozenset.intersection(*counts)
+    They are the parameters that all URLs have, and each common set beyond those.
+    """
+    in_all = frozenset.intersection(*tally.counts)
     common = [
         names
-        for names in sorted(counts, key=counts.__getitem__, reverse=True)
-        if names != in_all and counts[names] >= _COMMON_SHARE * tally.count
+        for names, count in tally.counts.most_common()
+        if names != in_all and count >= _COMMON_SHARE * tally.count
     ]
-    return [in_all, *common[:_MAX_QUERY_VARIANTS]]
+    seen: dict[frozenset[str], list[frozenset[str]]]
+    seen = {names: [] for names in (in_all, *common[:_MAX_QUERY_VARIANTS])}
+    for names in tally.counts:
+        seen[max((one for one in seen if one <= names), key=len)].append(names)
+    return {names: matched for names, matched in seen.items() if matched}
 
 
 class _TemplateWriter:
     """Writes one template, and collects the values that its gaps have in the example URL."""
 
-    def __init__(self, shape: Shape, tally: Tally, variant: _Variant) -> None:
+    def __init__(self, shape: Shape, tally: Tally, example_url: str) -> None:
         self._shape = shape
         self._tally = tally
-        self._parameters = variant.parameters
-        self._path, _, self._query = target_of(variant.example).partition("?")
+        self._path, _, self._query = target_of(example_url).partition("?")
         self._years = _YEAR.findall(self._path)
         self._last_number_name = ""
         self.example: dict[str, object] = {}
         #: The path's literal words, for the surface's name.
         self.words: list[str] = []
 
-    def template(self) -> str:
+    def template(self, parameters: frozenset[str]) -> str:
         template = self._shape.origin
         for marked, real, only_value in zip(
             self._shape.segments, segments_of(self._path), self._tally.only_values, strict=True
@@ -145,7 +125,7 @@ class _TemplateWriter:
         pairs = [
             self._pair(name, value)
             for name, value in query_values(self._query).items()
-            if name in self._parameters
+            if name in parameters
         ]
         if pairs:
             template += "?" + "&".join(pairs)
@@ -164,13 +144,13 @@ class _TemplateWriter:
         if marked.startswith(CHOICE):
             return self._gap("name", ":" + marked.removeprefix(CHOICE), real)
         stem, extension = split_extension(marked)
-        if stem in _TYPES:
+        if stem in (WORD, TEXT):
             value = unquote(real.removesuffix(extension))
-            return self._gap("name", _TYPES[stem], value) + extension
+            return self._gap("name", ":slug" if stem == WORD else "", value) + extension
         text, *literals = map(as_literal, marked.split(NUMBER))
         self.words.append(text)
         for number, literal in zip(re.findall("[0-9]+", real), literals, strict=False):
-            text += self._gap(self._name_number(number), ValueType.INT, number) + literal
+            text += self._gap(self._name_number(number), ":int", number) + literal
         return text
 
     def _name_number(self, number: str) -> str:
@@ -185,16 +165,16 @@ class _TemplateWriter:
     def _pair(self, name: str, value: str) -> str:
         parameter = self._tally.parameters[name]
         is_constant = parameter.only_value is not None and parameter.count >= _TIMES_FOR_A_CONSTANT
-        if is_constant and parameter.type is not ValueType.ANY:
+        if is_constant and parameter.type is not ANYTHING:
             written = value
         else:
             identifier = re.sub(r"^(?=[0-9]|$)|[^A-Za-z0-9_]", "_", name)
-            written = self._gap(identifier, parameter.type, unquote_plus(value))
+            written = self._gap(identifier, _WRITTEN_TYPES[parameter.type], unquote_plus(value))
         return f"{as_literal(name, safe='%+[]')}={written}"
 
     def _gap(self, name: str, written_type: str, value: str) -> str:
         name = unused_name(name, self.example)
         self.example[name] = value
-        if written_type == ValueType.INT and len(value) <= _MAX_DIGITS and value == str(int(value)):
+        if written_type == ":int" and len(value) <= _MAX_DIGITS and value == str(int(value)):
             self.example[name] = int(value)
         return "{" + name + written_type + "}"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 
 from .._text import shown
 from .accept import checked_accept
@@ -42,13 +42,11 @@ class Surface:
 
     def __getstate__(self) -> dict[str, object]:
         """Only the public fields, so that a pickle in a job directory names no private class."""
-        return {one.name: getattr(self, one.name) for one in fields(self) if one.init}
+        return {key: getattr(self, key) for key in _KEYS}
 
     def __setstate__(self, state: Mapping[str, object]) -> None:
         # The state from an earlier release has private keys, and lacks the newer fields.
-        for one in fields(self):
-            if one.init and one.name in state:
-                object.__setattr__(self, one.name, state[one.name])
+        vars(self).update({key: state[key] for key in _KEYS if key in state})
         self.__post_init__()
 
     def url(self, /, **values: object) -> str:
@@ -95,9 +93,7 @@ def example_url(surface: Surface, origin: str) -> str:
     template = template_of(surface)
     defaults = {name: gap.type.example for name, gap in template.gaps.items()}
     url = template.build({**defaults, **(surface.example or {})})
-    if template.origin:
-        return url
-    return origin + url
+    return url if template.origin else origin + url
 
 
 class Registry:
@@ -106,7 +102,7 @@ class Registry:
     def __init__(self, *declarations: object) -> None:
         self._by_name: dict[str, Surface] = {}
         for declared in declarations:
-            self._by_name.update(_read(declared))
+            self._by_name.update(by_name(declared))
         self._check_alternatives()
         named = (template_of(surface).origin for surface in self)
         #: The origins that templates name.
@@ -160,7 +156,8 @@ def _ranked(surfaces: Iterable[Surface]) -> list[Surface]:
     )
 
 
-def _read(declared: object) -> dict[str, Surface]:
+def by_name(declared: object) -> dict[str, Surface]:
+    """The surfaces of one declaration, such as a setting."""
     if declared is None:
         return {}
     if isinstance(declared, str | Mapping) or not isinstance(declared, Iterable):

@@ -153,7 +153,7 @@ def test_a_bare_path_accepts_the_rules_of_each_site_and_names_one_that_refuses_i
     learner = Learner()
     for url in urls:
         learner.add(url)
-    (one,) = fitted(learner, Registry(), Sample(urls, [], groups))
+    (one,) = fitted(learner, Registry(), Sample(urls.copy, list, groups))
     assert one.surface.accept == ("Disallow: /book/9", "Disallow: /*00")
     assert "such as https://other.example" in one.remarks[0]
 

@@ -33,7 +33,7 @@ def learned_under(group, urls):
     learner = Learner()
     for url in allowed:
         learner.add(url)
-    return fitted(learner, Registry(), Sample(allowed, refused, {SITE: group}))
+    return fitted(learner, Registry(), Sample(allowed.copy, refused.copy, {SITE: group}))
 
 
 @dataclass
