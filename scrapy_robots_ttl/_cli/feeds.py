@@ -1,117 +1,148 @@
-"""The items of a JSON or CSV feed, as Scrapy or a spreadsheet saves it, one at a time."""
+"""The items of a list or a feed, as Scrapy or a spreadsheet saves it, one at a time."""
 
 import csv
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
 from typing import NamedTuple
 
-from .files import MAX_LINE
+from scrapy.exceptions import UsageError
 
+from .files import MAX_LINE
+from .targets import is_blank_or_comment, looks_like_url
+
+DEFAULT_FIELD = "url"
+MAX_FIELDS_NAMED = 50
+#: The format is told from this many lines.
+_FIRST_LINES = 20
+#: An array of items, or an indented object. A line such as "[1] a note" is neither.
+_JSON_START = re.compile(r'\s*(?:\[\s*(?:[{"\]]|$)|\{[ \t]*\n)')
+#: Brackets are skipped like commas, since ``scrapy crawl -o`` appends one array to another.
+_ITEM_START = re.compile(r"[^\s,\[\]]")
+_ITEM_START_AFTER_DAMAGE = re.compile(r"\n[ \t\[]*\{")
+_CHARACTERS_PER_READ = 64 * 1024
+_CSV_NAME = re.compile(r"\.[ct]sv(?:\.gz)?$", re.IGNORECASE)
 #: A header of one name fits them all and gets the first, which no URL holds.
 _DELIMITERS = "\t,;|"
-#: Brackets are skipped like commas, since ``scrapy crawl -o`` appends one array to another.
-_BETWEEN_ITEMS = re.compile(r"[\s,\[\]]*")
-_LINE_THAT_STARTS_AN_ITEM = re.compile(r"\n[ \t\[]*(?=\{)")
 #: Scrapy's CSV exporter joins the values of a list with commas.
 _BETWEEN_URLS = re.compile(r",\s*(?=https?://)")
-_CHARACTERS_PER_READ = 64 * 1024
 
-
-class Item(NamedTuple):
-    #: The line on which it starts.
-    line: int
-    #: A dict of fields, or in JSON any other value.
-    value: object
+#: The line on which each starts, and a dict of fields, any other value, or an Unreadable.
+Items = Iterator[tuple[int, object]]
 
 
 class Unreadable(NamedTuple):
-    """Stands in for an item that cannot be read."""
-
-    line: int
     problem: str
 
 
-class Header(NamedTuple):
-    """The row of a CSV file that names its fields."""
-
-    line: int
-    delimiter: str
-    names: list[str]
-
-    def has(self, field: str) -> bool:
-        return any(same_name(name, field) for name in self.names)
+def items(name: str, lines: Iterator[str], field: str | None) -> Items:
+    """Raises UsageError for CSV that has no column for *field*."""
+    first_lines = list(islice(lines, _FIRST_LINES))
+    lines = chain(first_lines, lines)
+    if _JSON_START.match("".join(first_lines)):
+        return _json_items(lines)
+    if header := _csv_header(name, first_lines, field):
+        return _csv_items(lines, *header)
+    return _one_to_a_line(lines)
 
 
 def same_name(name: str, other: str) -> bool:
     return name.strip().casefold() == other.strip().casefold()
 
 
-def possible_headers(first_lines: list[str]) -> Iterator[Header]:
-    """Each line under each delimiter: a spreadsheet may have a title above its header."""
+def no_such_field(name: str, field: str, found: Iterable[str]) -> UsageError:
+    names = ", ".join(islice(filter(None, found), MAX_FIELDS_NAMED)) or "none"
+    return UsageError(
+        f"{name} has no field {field!r}; name the one that holds the URL with --field. "
+        f"Its fields are: {names}"
+    )
+
+
+def _one_to_a_line(lines: Iterator[str]) -> Items:
+    """URLs, or the JSON objects of an audit log or a JSON Lines feed."""
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if is_blank_or_comment(line):
+            continue
+        try:
+            yield number, json.loads(line) if line.startswith("{") else line
+        except (ValueError, RecursionError):
+            yield number, Unreadable("is neither a URL nor a whole line of JSON")
+
+
+def _csv_header(
+    name: str, first_lines: list[str], field: str | None
+) -> tuple[int, str, list[str]] | None:
+    """Its line, delimiter and names, or None if the file is no CSV."""
+    filled = [line.strip() for line in first_lines if not is_blank_or_comment(line)]
+    if not filled or any(line.startswith('{"') for line in filled[:2]):
+        return None
     csv.field_size_limit(MAX_LINE)  # an item may hold a whole page
-    for number, line in enumerate(first_lines, 1):
+    rows = []
+    for number, line in enumerate(first_lines, 1):  # a title may stand above the header
         for delimiter in _DELIMITERS:
-            try:
-                names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            except csv.Error:
-                continue
-            yield Header(number, delimiter, [name.strip() for name in names])
+            with suppress(csv.Error):
+                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                rows.append([cell.strip() for cell in cells])
+                if any(same_name(cell, field or DEFAULT_FIELD) for cell in cells):
+                    return number, delimiter, rows[-1]
+        if looks_like_url(line.strip()):
+            break  # the URLs have begun, and to take them for a title would lose them
+    # One sign is not enough: a plain list may be saved as .csv, or start with a mistake.
+    signs = [field is not None, bool(_CSV_NAME.search(name)), not looks_like_url(filled[0])]
+    if sum(signs) < 2:
+        return None
+    names = [[cell for cell in row if cell and not looks_like_url(cell)] for row in rows]
+    widest = max(names, key=len, default=[])
+    raise no_such_field(name, field or DEFAULT_FIELD, widest)
 
 
-def csv_items(lines: Iterator[str], header: Header) -> Iterator[Item | Unreadable]:
-    for _ in range(header.line):
-        next(lines)
-    rows = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+def _csv_items(lines: Iterator[str], header_line: int, delimiter: str, names: list[str]) -> Items:
+    below_header = islice(lines, header_line, None)
+    rows = csv.reader(below_header, delimiter=delimiter, skipinitialspace=True, strict=True)
     while True:
-        line = header.line + rows.line_num + 1
+        line = header_line + rows.line_num + 1
         try:
             cells = [cell.strip() for cell in next(rows)]
         except StopIteration:
             return
         except csv.Error as error:
-            yield Unreadable(line, f"is no row of CSV ({error})")
+            yield line, Unreadable(f"is no row of CSV ({error})")
             continue
-        # A feed that was appended to has its header again.
-        if any(cells) and cells != header.names:
-            yield _csv_item(line, cells, header)
+        if any(cells[len(names) :]):
+            yield line, Unreadable("has more cells than the header; is a value missing its quotes?")
+        elif any(cells) and cells != names:  # a feed that was appended to has its header again
+            fields: dict[str, list[str]] = {}
+            for name, cell in zip(names, cells, strict=False):
+                fields.setdefault(name, []).extend(_BETWEEN_URLS.split(cell))
+            yield line, fields
 
 
-def _csv_item(line: int, cells: list[str], header: Header) -> Item | Unreadable:
-    if any(cells[len(header.names) :]):
-        return Unreadable(line, "has more cells than the header; is a value missing its quotes?")
-    fields: dict[str, list[str]] = {}
-    for name, cell in zip(header.names, cells, strict=False):
-        fields.setdefault(name, []).extend(_BETWEEN_URLS.split(cell))
-    return Item(line, fields)
-
-
-def json_items(lines: Iterable[str]) -> Iterator[Item | Unreadable]:
+def _json_items(lines: Iterator[str]) -> Items:
     """The values in a JSON array, indented or not. After damage, it goes on at the next item."""
-    text = _Buffer(lines)
-    decoder = json.JSONDecoder()
-    while text.skip_to_item():
+    text, decoder, next_item = _Buffer(lines), json.JSONDecoder(), _ITEM_START
+    while text.skip_to(next_item):
+        next_item = _ITEM_START
         try:
             value, end = decoder.raw_decode(text.data, text.position)
         except (ValueError, RecursionError) as error:
             # No JSON string holds a line end, so an error before one is not for lack of text.
             is_damaged = "\n" in text.data[getattr(error, "pos", 0) :]
             if is_damaged or not text.read_more():
-                yield Unreadable(text.line, "starts an item that is damaged or cut short")
-                text.skip_damaged_item()
+                yield text.line, Unreadable("starts an item that is damaged or cut short")
+                next_item = _ITEM_START_AFTER_DAMAGE
         else:
-            yield Item(text.line, value)
+            yield text.line, value
             text.move_to(end)
 
 
 class _Buffer:
     """The part of a JSON feed that has been read, and our place in it."""
 
-    def __init__(self, lines: Iterable[str]) -> None:
-        self._lines = iter(lines)
-        self.data = ""
-        self.position = 0
-        self.line = 1
+    def __init__(self, lines: Iterator[str]) -> None:
+        self._lines = lines
+        self.data, self.position, self.line = "", 0, 1
 
     def move_to(self, position: int) -> None:
         self.line += self.data.count("\n", self.position, position)
@@ -119,37 +150,21 @@ class _Buffer:
 
     def read_more(self) -> bool:
         """False at the end of the feed."""
-        rest = self.data[self.position :]
+        rest, more = self.data[self.position :], []
         # At least doubling it keeps a long item from being parsed again for each of its lines.
         wanted = max(len(rest), _CHARACTERS_PER_READ)
-        more = []
-        for line in self._lines:
+        while wanted > 0 and (line := next(self._lines, "")):
             more.append(line)
             wanted -= len(line)
-            if wanted <= 0:
-                break
         self.data, self.position = rest + "".join(more), 0
         return bool(more)
 
-    def skip_to_item(self) -> bool:
-        """False at the end of the feed."""
-        while True:
-            between = _BETWEEN_ITEMS.match(self.data, self.position)
-            assert between is not None
-            self.move_to(between.end())
-            if self.position < len(self.data):
-                return True
-            if not self.read_more():
-                return False
-
-    def skip_damaged_item(self) -> None:
-        while True:
-            next_item = _LINE_THAT_STARTS_AN_ITEM.search(self.data, self.position)
-            if next_item is not None:
-                self.move_to(next_item.end())
-                return
-            # The last line end stays, since the next item may follow it.
+    def skip_to(self, pattern: re.Pattern[str]) -> bool:
+        """Move to the last character of its next match. False at the end of the feed."""
+        while not (found := pattern.search(self.data, self.position)):
+            # The last line end stays, since a match may start with it.
             self.move_to(max(self.position, len(self.data) - 1))
             if not self.read_more():
-                self.move_to(len(self.data))
-                return
+                return False
+        self.move_to(found.end() - 1)
+        return True

@@ -27,12 +27,6 @@ class BrokenGzip(Exception):
         return "the gzip data is cut short or damaged here, so nothing after it can be read"
 
 
-def name_of(path: str) -> str:
-    if path == STDIN:
-        return "stdin"
-    return path
-
-
 def is_stream(path: str) -> bool:
     """True for stdin and for a pipe, which have no size and can be read only once."""
     return path == STDIN or Path(path).is_fifo() or Path(path).is_char_device()
@@ -41,23 +35,24 @@ def is_stream(path: str) -> bool:
 def lines(path: str, progress_label: str | None = None) -> Iterator[str]:
     """With a *progress_label*, a terminal shows a progress bar."""
     try:
-        with _open(path) as file:
-            text = _text_of(file)
-            text_lines = iter(partial(text.readline, MAX_LINE), "")
-            if progress_label and not is_stream(path):
-                yield from _with_progress(text_lines, file, progress_label, Path(path))
-            else:
-                yield from text_lines
+        size = 0 if is_stream(path) or not progress_label else Path(path).stat().st_size
+        with (
+            open(
+                sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN
+            ) as file,
+            _text_of(file) as text,
+            output.progress(progress_label or "", size) as advance,
+        ):
+            shown_bytes = 0
+            for number, line in enumerate(iter(partial(text.readline, MAX_LINE), "")):
+                if size and number % _LINES_PER_UPDATE == 0:
+                    advance(file.tell() - shown_bytes)
+                    shown_bytes = file.tell()
+                yield line
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise BrokenGzip from None
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-
-
-def _open(path: str) -> io.BufferedReader:
-    if path == STDIN:
-        return open(sys.stdin.fileno(), "rb", closefd=False)
-    return Path(path).open("rb")
 
 
 def _text_of(file: io.BufferedReader) -> io.TextIOWrapper:
@@ -67,16 +62,3 @@ def _text_of(file: io.BufferedReader) -> io.TextIOWrapper:
     encoding, mark = read_bom(data.peek(4)[:4])
     data.read(len(mark or b""))
     return io.TextIOWrapper(data, encoding or "utf-8", errors="replace")
-
-
-def _with_progress(
-    text_lines: Iterator[str], file: io.BufferedReader, label: str, path: Path
-) -> Iterator[str]:
-    shown_bytes = 0
-    with output.progress(label, path.stat().st_size) as advance:
-        for number, line in enumerate(text_lines):
-            if number % _LINES_PER_UPDATE == 0:
-                read_bytes = file.tell()
-                advance(read_bytes - shown_bytes)
-                shown_bytes = read_bytes
-            yield line

@@ -2,7 +2,8 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,13 @@ from scrapy import Spider
 from scrapy.crawler import Crawler, CrawlerProcessBase
 from scrapy.exceptions import UsageError
 from scrapy.settings import Settings, default_settings
-from scrapy.utils.conf import arglist_to_dict
 
 from .. import signals
 from .._addon import Addon
 from .._gate import asking
 from .._gate.crawl import Crawl
-from .._gate.verdict import VerdictPolicy
+from .._gate.decision import Reason
+from .._gate.verdict import Verdict, VerdictPolicy, judge
 from .._middleware import crawl_of
 from .._pace.notices import until_when
 from .._robotstxt.change import RulesChange
@@ -26,16 +27,19 @@ from .._runtime import Wait
 from .._settings.config import Config, read_config, start_origins, unused_settings
 from .._settings.mode import MODES, Mode
 from .._settings.values import ConfigError
-from .._surfaces.declared import read_surfaces
+from .._surfaces.declared import own_origins, read_surfaces
 from .._surfaces.registry import Registry
 from ..stores._default import DefaultFile
 from ..stores._open import open_store
+from . import lists
 from .exits import Exit
 from .output import note, progress
-from .targets import NOWHERE
+from .targets import NOWHERE, KnownOrigins, Skipped
 
 _ABOVE_ALL = 100
 _MAX_AT_ONCE = 32
+#: After this many URLs the reactor gets a turn, or other origins' fetches would time out.
+_BATCH = 200
 # All that a crawl does besides downloading: it could write, send or delete something.
 _BARE_CRAWL: dict[str, object] = {
     "EXTENSIONS": {},
@@ -51,7 +55,7 @@ _BARE_CRAWL: dict[str, object] = {
 }
 
 
-@dataclass
+@dataclass(eq=False)
 class Subject:
     """A spider, or the project alone, whose view of the rules is asked for."""
 
@@ -66,20 +70,18 @@ class Subject:
         return VerdictPolicy.of(self.config, self.surfaces)
 
     @property
-    def unused(self) -> str | None:
+    def settings_in_vain(self) -> str | None:
+        """A message, if it has settings of ours and its crawls would not have the middleware."""
         return unused_settings(self.settings, in_code_only=True)
 
     @property
     def is_strict_in_vain(self) -> bool:
         """Not for the project alone, whose spiders may each enable the middleware."""
-        return self.name is not None and self.config.strict and self.unused is not None
+        return self.name is not None and self.config.strict and self.settings_in_vain is not None
 
-    def check_is_covered(self) -> None:
-        """Say so if its crawls would not have the middleware."""
-        if self.is_strict_in_vain:
-            raise UsageError(f"spider {self.name!r}: {self.unused}")
-        if self.unused:
-            note(self.unused)
+    def is_refused_for_pace(self, rules: EffectiveRules) -> bool:
+        # No rule or declaration refuses this URL, so only too long a gap can.
+        return judge(f"{rules.origin}/robots.txt", rules, self.policy).reason is Reason.MAX_DELAY
 
     def check_store(self) -> None:
         """Inside the crawl, the same error would come with a traceback."""
@@ -88,23 +90,34 @@ class Subject:
 
     @property
     def origins(self) -> list[str]:
-        return list(dict.fromkeys([*self.surfaces.origins, *start_origins(self.spider)]))
+        """The sites that it names. If it names none, it may visit any that a surface names."""
+        own = [*own_origins(self.surfaces, self.settings, self.spider), *start_origins(self.spider)]
+        if not own and not getattr(self.spider, "allowed_domains", None):
+            return list(self.surfaces.origins)
+        return list(dict.fromkeys(own))
 
 
-@dataclass
 class Question:
-    subject: Subject
-    origins: Sequence[str]
-    #: Called as each origin's answer comes, in place of keeping it: a list may have very many.
-    #: It yields the size of each piece of work that it has done.
-    on_answer: Callable[[EffectiveRules], Iterable[int]] | None = None
-    answers: dict[str, EffectiveRules] = field(default_factory=dict)
-    changes: dict[str, RulesChange] = field(default_factory=dict)
-    #: The origins whose requests a crawl would refuse now, for a pause that it will not wait for.
-    paused: set[str] = field(default_factory=set)
-    #: For the progress bar, if there is more to do than to read each origin's rules.
-    work: int = 0
-    answered: int = 0
+    """The rules of some origins. A subclass can have URLs judged too."""
+
+    def __init__(self, subject: Subject, origins: Iterable[str]) -> None:
+        self.subject = subject
+        #: Each with the number of its URLs that are to be judged.
+        self.origins = Counter(dict.fromkeys(origins, 0))
+        self.rules: dict[str, EffectiveRules] = {}
+        self.answered = 0
+
+    def urls_of(self, origin: str) -> Iterable[str]:
+        return ()
+
+    def on_rules(self, rules: EffectiveRules) -> None:
+        self.rules[rules.origin] = rules
+
+    def on_verdict(self, verdict: Verdict) -> None:
+        pass
+
+    def on_change(self, change: RulesChange) -> None:
+        pass
 
 
 @dataclass
@@ -114,20 +127,21 @@ class Call:
     process: CrawlerProcessBase
     args: list[str]
     opts: Namespace
+    skipped: Skipped = field(default_factory=Skipped)
 
     @property
     def as_json(self) -> bool:
         return bool(self.opts.format == "json")
 
+    def listed(self, paths: list[str], known_origins: KnownOrigins) -> Iterator[lists.Listed]:
+        for path in paths:
+            yield from lists.read(path, known_origins, self.skipped, self.opts.field)
+
     def subject(self, name: str | None = None) -> Subject:
         name = name or self.opts.spider
-        spider: object = None
-        if name is None:
-            if self.opts.spargs:
-                raise UsageError("-a needs --spider")
-            settings = self.process.settings.copy()
-        else:
-            settings, spider = self._made(name)
+        if name is None and self.opts.a:
+            raise UsageError("-a needs --spider")
+        settings, spider = self._spider(name) if name else (self.process.settings.copy(), None)
         if self.opts.purpose:
             settings.set("ROBOTS_TTL_PURPOSE", ",".join(self.opts.purpose), _ABOVE_ALL)
         if self.opts.agent:
@@ -136,17 +150,22 @@ class Call:
             config = read_config(settings, spider)
             return Subject(name, spider, settings, config, read_surfaces(settings, spider))
         except ConfigError as error:
-            raise UsageError(f"spider {name!r}: {error}" if name else str(error)) from None
+            raise UsageError(about(name, error)) from None
 
-    def _made(self, name: str) -> tuple[Settings, object]:
+    def _spider(self, name: str) -> tuple[Settings, object]:
         """The spider is made and never opened: it may set its URLs and surfaces as it is made."""
+        arguments: dict[str, str] = {}
+        for key, equals, value in (argument.partition("=") for argument in self.opts.a or []):
+            if not equals:
+                raise UsageError("write -a NAME=VALUE")
+            if arguments.setdefault(key, value) != value:  # Scrapy would keep only the last
+                raise UsageError(
+                    f"-a {key} takes one value, and was given {arguments[key]!r} and {value!r}; "
+                    "run the command once for each"
+                )
         names = self.process.spider_loader.list()
         if name not in names:
             raise UsageError(f"no spider {name!r}; there are: {', '.join(sorted(names)) or 'none'}")
-        try:
-            arguments = arglist_to_dict(self.opts.spargs or [])
-        except ValueError:
-            raise UsageError("write -a NAME=VALUE") from None
         crawler = Crawler(self.process.spider_loader.load(name), self.process.settings)
         try:
             return crawler.settings, crawler.spidercls.from_crawler(crawler, **arguments)
@@ -154,41 +173,41 @@ class Call:
             note(f"spider {name!r} cannot be made ({error}); going by its class. Does it need -a?")
             return crawler.settings, crawler.spidercls
 
-    def known_origins(self, subject: Subject) -> list[str]:
-        """The subject's; for a project that names none itself, those of its spiders."""
+    def origins_for_paths(self, subject: Subject) -> list[str]:
+        if self.opts.file is not None:
+            return list(subject.surfaces.origins) or [NOWHERE]
         if subject.origins or subject.name is not None:
             return subject.origins
         spiders = map(self.subject, self.process.spider_loader.list())
         return list(dict.fromkeys(origin for spider in spiders for origin in spider.origins))
 
-    def origins_for_paths(self, subject: Subject) -> list[str]:
-        if self.opts.file is None:
-            return self.known_origins(subject)
-        return list(subject.surfaces.origins) or [NOWHERE]
+    def rules(self, subject: Subject, origins: list[str]) -> list[EffectiveRules]:
+        question = Question(subject, origins)
+        self.ask([question])
+        return [question.rules[origin] for origin in origins]
 
     def ask(self, questions: Sequence[Question], *, afresh: bool = False) -> None:
         mode = Mode(self.opts.no_robots, True, afresh, self._saved_file(questions))
-        for question in questions:
-            if not afresh:  # `drift` tells of these itself, for all spiders at once
-                question.subject.check_is_covered()
+        for subject in (question.subject for question in questions):
+            if subject.settings_in_vain and not afresh:  # `drift` tells of all spiders at once
+                if subject.is_strict_in_vain:
+                    raise UsageError(about(subject.name, subject.settings_in_vain))
+                note(subject.settings_in_vain)
             if mode.saved_file is None:
-                question.subject.check_store()
-        self._crawl(questions, mode)
-        if any(question.answered < len(question.origins) for question in questions):
-            note("stopped before every site was read")
-            sys.exit(Exit.FAILED if self.process.bootstrap_failed else Exit.INTERRUPTED)
-
-    def _crawl(self, questions: Sequence[Question], mode: Mode) -> None:
-        origins = sum(len(question.origins) for question in questions)
-        work = sum(question.work or len(question.origins) for question in questions)
-        what = "Reading robots.txt" if work == origins else "Checking URLs"
-        with progress(what, work, counts=True) as advance:
+                subject.check_store()
+        # The bar counts URLs, and an origin that has none as one.
+        steps = [max(urls, 1) for question in questions for urls in question.origins.values()]
+        what = "Checking URLs" if sum(steps) > len(steps) else "Reading robots.txt"
+        with progress(what, sum(steps), counts=True) as advance:
             for question in questions:
                 probe = _probe(question, self.process.settings, advance)
                 crawler = self.process.create_crawler(probe)
                 MODES[crawler] = mode
                 self.process.crawl(crawler)
             self.process.start()
+        if any(question.answered < len(question.origins) for question in questions):
+            note("stopped before every site was read")
+            sys.exit(Exit.FAILED if self.process.bootstrap_failed else Exit.INTERRUPTED)
 
     def _saved_file(self, questions: Sequence[Question]) -> tuple[str, bytes] | None:
         if self.opts.file is None:
@@ -199,6 +218,10 @@ class Call:
                 return self.opts.file, file.read(limit + 1)
         except OSError as error:
             raise UsageError(f"cannot read {self.opts.file}: {error.strerror}") from None
+
+
+def about(spider_name: str | None, message: object) -> str:
+    return f"spider {spider_name!r}: {message}" if spider_name else str(message)
 
 
 class _OnlyDownload(Addon):
@@ -235,11 +258,8 @@ def _probe(question: Question, process: Settings, advance: Callable[[int], objec
             if fetched < question.answered and MODES[self.crawler].saved_file is None:
                 note("stored copies were used; to ask the sites, add -s ROBOTS_TTL_STORE=None")
 
-        def changed(self, change: RulesChange) -> None:
-            question.changes[change.origin] = change
-
         async def start(self) -> AsyncIterator[Any]:
-            self.crawler.signals.connect(self.changed, signals.rules_changed)
+            self.crawler.signals.connect(question.on_change, signals.rules_changed)
             crawl = crawl_of(self.crawler, "scrapy robots")
             at_once = min(self.settings.getint("CONCURRENT_REQUESTS") or _MAX_AT_ONCE, _MAX_AT_ONCE)
             origins = iter(question.origins)
@@ -256,23 +276,24 @@ async def _answer_each(
 ) -> None:
     """Several of these run at once, and each takes the next of the same *origins*."""
     for origin in origins:
-        host = crawl.pacer.host_of(origin)
+        host, obstacle = crawl.pacer.host_of(origin), None
         if seconds := host.throttle.paused_for(crawl.runtime.monotonic()):
             note(f"{host.name} has asked for a pause. {until_when(crawl, seconds)}")
-        if crawl.pauses.refused_for(host, origin):
-            question.paused.add(origin)
-        effective = await asking.rules_for(crawl, origin)
+        # A pause is no drift.
+        if crawl.pauses.refused_for(host, origin) and not crawl.config.mode.always_fetch:
+            obstacle = Reason.BACKOFF
+        rules = await asking.rules_for(crawl, origin)
         if crawl.closer.is_closing:
             return
-        if effective.parsed and effective.parsed.copy.cut_at:
-            note(f"{effective.source} is read only up to ROBOTS_TTL_MAX_BYTES")
-        if question.on_answer is None:
-            question.answers[origin] = effective
-        else:
-            for steps in question.on_answer(effective):
-                advance(steps)
+        if rules.parsed and rules.parsed.copy.cut_at:
+            note(f"{rules.source} is read only up to ROBOTS_TTL_MAX_BYTES")
+        question.on_rules(rules)
+        for number, url in enumerate(question.urls_of(origin), 1):
+            question.on_verdict(judge(url, rules, crawl.policy, obstacle=obstacle))
+            if number % _BATCH == 0:
+                advance(_BATCH)
                 await crawl.runtime.wait(Wait(None, 0))
                 if crawl.closer.is_closing:
                     return
         question.answered += 1
-        advance(1)
+        advance(question.origins[origin] % _BATCH if question.origins[origin] else 1)

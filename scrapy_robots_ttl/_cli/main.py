@@ -1,10 +1,13 @@
-"""``scrapy robots``: from the arguments to a sub-command."""
+"""``scrapy robots``: from the arguments to a sub-command.
+
+They are no subparsers of argparse, since the listing has no name, and since Scrapy's own options,
+such as -s, may stand anywhere.
+"""
 
 import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable
-from typing import NamedTuple
 
 from scrapy.crawler import CrawlerProcessBase
 from scrapy.exceptions import UsageError
@@ -12,94 +15,55 @@ from scrapy.exceptions import UsageError
 from .._audit import verify
 from .._audit.report import command as report
 from .._settings.values import ConfigError
-from . import cache, check, drift, show, surfaces
+from .._surfaces import drift_command, learn_command
+from . import cache, check, show
 from .exits import Exit
 from .inquiry import Call
 
-
-class _Subcommand(NamedTuple):
-    name: str
-    run: Callable[[Call], int]
-    #: The options that it takes besides --format.
-    options: tuple[str, ...]
-
-
-#: Each option, with its name in the parsed arguments.
-_OPTIONS = {
-    "--spider": "spider",
-    "-a": "spargs",
-    "--agent": "agent",
-    "--purpose": "purpose",
-    "--file": "file",
-    "--no-robots": "no_robots",
-    "--refused": "refused",
-    "--urls": "urls",
-    "--field": "field",
-    "--url": "url",
-    "--fail-on": "fail_on",
-    "--lost-only": "lost_only",
-}
+_LISTING = "the listing"
 _FOR_RULES = ("--spider", "-a", "--agent", "--purpose", "--file")
-_LISTING = _Subcommand("the listing", show.run, _FOR_RULES)
-_SUBCOMMANDS = (
-    _Subcommand("check", check.run, (*_FOR_RULES, "--urls", "--field", "--no-robots", "--refused")),
-    _Subcommand("drift", drift.run, (*_FOR_RULES, "--urls", "--field", "--fail-on", "--lost-only")),
-    _Subcommand("surfaces", surfaces.run, (*_FOR_RULES, "--field")),
-    _Subcommand("cache", cache.run, ("--spider", "-a", "--purpose")),
-    _Subcommand("verify", verify.run, ("--purpose",)),
-    _Subcommand("report", report.run, ("--url",)),
-)
+_FOR_LISTS = (*_FOR_RULES, "--urls", "--field")
+#: Each with the options that it takes besides --format.
+_SUBCOMMANDS: dict[str, tuple[Callable[[Call], Exit], tuple[str, ...]]] = {
+    _LISTING: (show.run, _FOR_RULES),
+    "check": (check.run, (*_FOR_LISTS, "--no-robots", "--refused")),
+    "drift": (drift_command.run, (*_FOR_LISTS, "--fail-on", "--lost-only")),
+    "surfaces": (learn_command.run, (*_FOR_RULES, "--field")),
+    "cache": (cache.run, ("--spider", "-a", "--purpose")),
+    "verify": (verify.run, ("--purpose",)),
+    "report": (report.run, ("--url",)),
+}
 
 
 def main(process: CrawlerProcessBase, args: list[str], opts: Namespace) -> int:
     for arg in args:
         if arg.startswith("-") and arg != "-":
             raise UsageError(f"unknown option {arg}; see scrapy robots --help")
-    subcommand = _subcommand_in(args)
-    if subcommand is not _LISTING:
-        args = args[1:]
-    _check_options(subcommand, opts)
-    _check_spider_arguments(opts.spargs or [])
+    name = _LISTING
+    if args and args[0].isalpha() and args[0] != "localhost":
+        name, *args = args
+    if name not in _SUBCOMMANDS:
+        names = ", ".join(other for other in _SUBCOMMANDS if other != _LISTING)
+        raise UsageError(f"{name!r} is neither a URL nor one of {names}")
+    _check_options(name, opts)
+    run, call = _SUBCOMMANDS[name][0], Call(process, args, opts)
     try:
-        code = subcommand.run(Call(process, args, opts))
+        code = run(call)
         sys.stdout.flush()
     except ConfigError as error:
         raise UsageError(str(error)) from None
     except BrokenPipeError:  # as under `| head`
         # Python flushes stdout again at exit, and would print the same error there.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return Exit.BROKEN_PIPE.value
-    return int(code)
+        code = Exit.BROKEN_PIPE
+    return int(max(code, Exit.USAGE) if call.skipped.count else code)
 
 
-def _subcommand_in(args: list[str]) -> _Subcommand:
-    if not args:
-        return _LISTING
-    word = args[0]
-    for subcommand in _SUBCOMMANDS:
-        if subcommand.name == word:
-            return subcommand
-    if word.isalpha() and word != "localhost":
-        names = ", ".join(subcommand.name for subcommand in _SUBCOMMANDS)
-        raise UsageError(f"{word!r} is neither a URL nor one of {names}")
-    return _LISTING
-
-
-def _check_options(subcommand: _Subcommand, opts: Namespace) -> None:
-    for option, name in _OPTIONS.items():
-        if getattr(opts, name) and option not in subcommand.options:
-            raise UsageError(f"{option} does not go with {subcommand.name}")
-    if opts.format == "html" and subcommand.name != "report":
-        raise UsageError(f"--format html does not go with {subcommand.name}, only with report")
-
-
-def _check_spider_arguments(arguments: list[str]) -> None:
-    """Scrapy would keep only the last of two values for one name."""
-    values: dict[str, str] = {}
-    for argument in arguments:
-        name, _, value = argument.partition("=")
-        if values.setdefault(name, value) != value:
-            raise UsageError(
-                f"-a {name} takes one value, and was given {values[name]!r} and {value!r}; "
-                "run the command once for each"
-            )
+def _check_options(name: str, opts: Namespace) -> None:
+    for _, options in _SUBCOMMANDS.values():
+        for option in options:
+            is_given = getattr(opts, option.lstrip("-").replace("-", "_"))
+            if is_given and option not in _SUBCOMMANDS[name][1]:
+                raise UsageError(f"{option} does not go with {name}")
+    if opts.format == "html" and name != "report":
+        raise UsageError(f"--format html does not go with {name}, only with report")

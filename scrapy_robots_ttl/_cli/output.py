@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, ProgressColumn, TaskProgressColumn
+from rich.progress import MofNCompleteColumn, Progress, TaskProgressColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -60,16 +60,12 @@ def totals(counts: dict[str, int]) -> None:
 
 
 @contextmanager
-def progress(
-    what: str, total: int | None, *, counts: bool = False
-) -> Iterator[Callable[[int], object]]:
+def progress(what: str, total: int, *, counts: bool = False) -> Iterator[Callable[[int], object]]:
     """A bar on a terminal's stderr, and the function that advances it."""
-    if not sys.stderr.isatty() or total == 1:
+    if not sys.stderr.isatty() or total <= 1:
         yield lambda steps: None
         return
-    how_far: ProgressColumn = TaskProgressColumn()
-    if counts:
-        how_far = MofNCompleteColumn()
+    how_far = MofNCompleteColumn() if counts else TaskProgressColumn()
     columns = [*Progress.get_default_columns()[:2], how_far]
     with Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
@@ -80,21 +76,13 @@ def progress(
 def table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     cells = [[_encodable(str(cell)) for cell in row] for row in rows]
     if sys.stdout.isatty():
-        _draw_table(headings, cells)
-    else:
-        _print_plain_table(headings, cells)
-
-
-def _draw_table(headings: Sequence[str], cells: list[list[str]]) -> None:
-    drawn = Table(box=None, pad_edge=False, header_style="bold")
-    for heading in headings:
-        drawn.add_column(heading, overflow="fold")
-    for row in cells:
-        drawn.add_row(*(Text(cell, _STYLES.get(cell, "")) for cell in row))
-    Console().print(drawn)
-
-
-def _print_plain_table(headings: Sequence[str], cells: list[list[str]]) -> None:
+        drawn = Table(box=None, pad_edge=False, header_style="bold")
+        for heading in headings:
+            drawn.add_column(heading, overflow="fold")
+        for row in cells:
+            drawn.add_row(*(Text(cell, _STYLES.get(cell, "")) for cell in row))
+        Console().print(drawn)
+        return
     lines = [headings, *cells]
     widths = [min(max(map(len, column)), _MAX_PADDING) for column in zip(*lines, strict=True)]
     for line in lines:

@@ -45,7 +45,9 @@ def proposals(
     for shape, tally in shapes:
         remarks: tuple[str, ...] = ()
         if any(segment.startswith(CHOICE) for segment in shape.segments):
-            remarks = ("it lists only the words that were seen; if there can be others, write :slug",)
+            remarks = (
+                "it lists only the words that were seen; if there can be others, write :slug",
+            )
         variants = _query_variants(tally)
         in_all = frozenset.intersection(*variants)
         for parameters, seen in variants.items():

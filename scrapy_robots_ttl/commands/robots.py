@@ -57,7 +57,7 @@ class Command(ScrapyCommand):
         parser.error = _fail  # type: ignore[method-assign]
         add = parser.add_argument
         add("--spider", action=_Once, metavar="NAME", help="use this spider's settings and URLs")
-        add("-a", dest="spargs", action="append", metavar="NAME=VALUE", help="a spider argument")
+        add("-a", action="append", metavar="NAME=VALUE", help="a spider argument")
         add("--agent", action=_Once, help="judge as this product token or User-Agent")
         add("--purpose", action="append", help="search, ai-input or ai-train; may be repeated")
         add("--file", action=_Once, metavar="PATH", help="read a saved robots.txt, with no network")

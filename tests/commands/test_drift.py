@@ -300,3 +300,23 @@ def test_bare_paths_work_with_a_saved_file(project, command, code):
     assert done.returncode == code
     assert "/private" in done.stdout
     assert "invalid" not in done.stdout
+
+
+def test_a_project_wide_surface_fails_only_the_spiders_that_visit_its_origin(sites, project):
+    drifted, other = sites(), sites()
+    surfaces = [{"name": "p", "template": drifted.url + "/private"}]
+    project.configure(ROBOTS_TTL_SURFACES=surfaces, ROBOTS_TTL_CLOSE_ON=["drift"])
+    project.spider([other.url + "/a"], "elsewhere")
+    crawled = project.run("crawl", "elsewhere")
+    assert (crawled.returncode, other.pages) == (0, ["/a"])
+    assert "robots_ttl/drift" not in crawled.stderr
+    alone = project.run("robots", "drift", "--spider", "elsewhere")
+    assert alone.returncode == 0
+    assert f"only the project's settings name them: {drifted.url}" in alone.stderr
+    assert drifted.hits == []
+    assert project.run("robots", "drift").returncode == 6  # no spider names it, and any may link
+
+    project.spider([drifted.url + "/a"], "there")
+    assert project.run("crawl", "there").returncode == 6
+    code, found = as_json(project, "drift")
+    assert (code, [result["spider"] for result in found["results"]]) == (6, ["there"])

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+from functools import partial
 
 import pytest
 from scrapy import exporters
@@ -29,13 +30,14 @@ def exported(exporter_class, items=ITEMS, **options):
     return file.getvalue()
 
 
-FEEDS = {
-    "json": exported(exporters.JsonItemExporter),
-    "json by line": exported(exporters.JsonItemExporter, indent=0),
-    "json indented": exported(exporters.JsonItemExporter, indent=4),
-    "json lines": exported(exporters.JsonLinesItemExporter),
-    "csv": exported(exporters.CsvItemExporter),
+EXPORTERS = {
+    "json": exporters.JsonItemExporter,
+    "json by line": partial(exporters.JsonItemExporter, indent=0),
+    "json indented": partial(exporters.JsonItemExporter, indent=4),
+    "json lines": exporters.JsonLinesItemExporter,
+    "csv": exporters.CsvItemExporter,
 }
+FEEDS = {form: exported(exporter) for form, exporter in EXPORTERS.items()}
 
 
 @pytest.fixture
@@ -44,7 +46,7 @@ def read(tmp_path, monkeypatch):
 
     def run(data, field=None, name="feed"):
         (tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
-        return [listed.url for listed in lists.read(name, list, targets.Mistakes(), field)]
+        return [listed.url for listed in lists.read(name, list, targets.Skipped(), field)]
 
     return run
 
@@ -106,6 +108,34 @@ def test_damage_is_named_and_the_rest_is_read(
     assert read(text.replace("ONE", ONE).replace("TWO", TWO)) == [ONE, TWO]
     (note,) = capsys.readouterr().err.splitlines()
     assert said in note
+
+
+@pytest.mark.parametrize("runs", [1, 2], ids=["written once", "appended to"])
+@pytest.mark.parametrize("form", EXPORTERS)
+def test_feeds_with_byte_order_marks(read, capsys, form, runs):
+    feed = exported(EXPORTERS[form], encoding="utf-8-sig")
+    assert read(feed * runs, "link") == [ONE, TWO, ONE] * runs
+    assert capsys.readouterr().err == ""
+
+
+def test_a_header_that_was_sorted_below_the_urls_loses_none(read, capsys):
+    assert read(f"{ONE}\n{TWO}\nurl\n") == [ONE, TWO]
+    assert "line 3: 'url' is not a URL" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("form", ["json lines", "csv"])
+@pytest.mark.parametrize("paths", [["/a.pdf"], []], ids=["one has a file", "none has"])
+def test_an_item_with_no_files_is_no_mistake(site, project, form, paths):
+    items = [
+        {"title": "a", "file_urls": []},
+        {"title": "b", "file_urls": [site.url + path for path in paths]},
+        {"title": "as an ItemLoader leaves it"},
+    ]
+    feed = exported(EXPORTERS[form], items)
+    done = project.run("robots", "check", "--urls", "-", "--field", "file_urls", stdin=feed)
+    assert done.stdout.splitlines()[-1] == f"Allowed: {len(paths)}. Refused: 0."
+    assert "skipped" not in done.stderr
+    assert done.returncode == 0
 
 
 def test_a_gzip_that_is_cut_short_gives_what_it_has(read, capsys):

@@ -215,6 +215,26 @@ def test_assert_surfaces_agree_lists_each_drift_and_its_rule(tmp_path):
         assert_surfaces_agree([], saved)
 
 
+@pytest.mark.parametrize("shop", [SITE, ""], ids=["whole URLs", "bare paths"])
+def test_a_saved_file_is_compared_with_its_own_site_s_surfaces_alone(tmp_path, shop):
+    saved, cdn = tmp_path / "robots.txt", "https://cdn.example"
+    saved.write_text("User-agent: *\nDisallow: /img/\n")
+
+    class Shop(scrapy.Spider):
+        start_urls = [SITE + "/"]
+        robots_surfaces = [Surface("book", shop + "/book/{id}"), Surface("img", cdn + "/img/{id}")]
+
+    assert_surfaces_agree(Shop, saved)
+    assert_surfaces_agree(Shop.robots_surfaces, saved, origin=SITE)
+    with pytest.raises(AssertionError, match="surface 'img' is declared allowed"):
+        assert_surfaces_agree(Shop, saved, origin=cdn + "/robots.txt")
+    with pytest.raises(AssertionError, match="origin="):
+        assert_surfaces_agree(Shop.robots_surfaces, saved)
+    saved.write_text("User-agent: *\nDisallow: /book/\n")
+    with pytest.raises(AssertionError, match="surface 'book' is declared allowed"):
+        assert_surfaces_agree(Shop, saved)
+
+
 @pytest.mark.parametrize(
     ("path", "name"),
     [

@@ -231,3 +231,25 @@ async def test_the_table_names_the_commonest_shapes_on_no_surface(site, caplog):
         f"         4  {site.url}/private/{{id:int}}",
         f"         3  {site.url}/list?page={{page:int}}",
     ]
+
+
+@pytest.mark.parametrize("named_by", ["a request", "allowed_domains"])
+async def test_a_project_wide_surface_is_watched_for_a_spider_that_goes_there(sites, named_by):
+    visited, unvisited = sites(), sites("User-agent: *\nDisallow: /\n")
+
+    async def work(spider):
+        if named_by == "a request":
+            await spider.get(visited.url + "/b")
+        await until(lambda: visited.robots_hits)
+        visited.robots = RULES + "Disallow: /a\n"
+        await until(lambda: spider.events["surface_drifted"])
+
+    run = await crawl(
+        work,
+        seconds=TTL,
+        surfaces=[Surface("a", visited.url + "/a"), Surface("other", unvisited.url + "/a")],
+        attributes={"allowed_domains": [visited.host] if named_by == "allowed_domains" else []},
+        SPIDER_MODULES=["a_project.spiders"],
+    )
+    assert summary(run.events["surface_drifted"]) == [("a", "narrowed")]
+    assert unvisited.hits == []

@@ -74,7 +74,7 @@ def test_a_withheld_response_is_no_second_request(project):
 
 
 def test_they_are_read_as_lists_of_urls():
-    listed = lists.read(str(LOGS[1]), list, targets.Mistakes())
+    listed = lists.read(str(LOGS[1]), list, targets.Skipped())
     assert sorted(one for one in listed if "reserving" in one.url) == [
         ("http://reserving.example/essays/1", "recorder", False),
         ("http://reserving.example/tagged", "recorder", True),

@@ -26,7 +26,7 @@ class Logs:
         """Each of *prefixes* is a whole origin and the start of a path, as ``--url`` gives it."""
         self._paths_by_origin: dict[str, tuple[str, ...]] = {}
         for prefix in prefixes:
-            url = targets.url(targets.Typed(prefix.strip(), "--url "), _refuse_a_path)
+            url = targets.url(prefix.strip(), _refuse_a_path, "--url ")
             origin = origin_of(url)
             self._paths_by_origin[origin] = (*self._paths_by_origin.get(origin, ()), target_of(url))
         selected = self._paths_by_origin.items()

@@ -1,0 +1,203 @@
+"""``scrapy robots drift``: each spider's surfaces, and real URLs, against freshly fetched rules."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from scrapy.exceptions import UsageError
+
+from .._cli import output, targets
+from .._cli.exits import Exit
+from .._cli.inquiry import Call, Question, Subject, about
+from .._cli.spool import Spool
+from .._gate.verdict import Verdict
+from .._origin import origin_of
+from .._robotstxt.change import RulesChange
+from .._rules.effective import EffectiveRules
+from .._settings.components import has_middleware
+from .._text import shown
+from .comparison import compare
+from .drift_result import Result
+
+
+def run(call: Call) -> Exit:
+    if call.opts.lost_only and not call.opts.urls:
+        raise UsageError("--lost-only goes by real URLs; add --urls with a list or an audit log")
+    if call.opts.lost_only and call.opts.fail_on:
+        raise UsageError("--lost-only and --fail-on contradict each other; leave one out")
+    names = [] if call.opts.spider else sorted(call.process.spider_loader.list())
+    everyone = [call.subject(name) for name in names] or [call.subject()]
+    for subject in everyone:
+        if subject.settings_in_vain:
+            output.note(about(subject.name, subject.settings_in_vain))
+    questions = _questions(call, _checkable(call, everyone))
+    call.ask(questions, afresh=True)
+
+    results = [result for question in questions for result in question.results()]
+    checked = {one.subject.name for one in questions if one.origins or one.results()}
+    uncovered = [subject for subject in everyone if not has_middleware(subject.settings)]
+    summary: dict[str, Any] = {
+        "not_covered": [subject.name for subject in uncovered if subject.name],
+        "no_surfaces": [one.name for one in everyone if one.name and one.name not in checked],
+        "urls_checked": sum(one.urls_checked for one in questions) if call.opts.urls else None,
+    }
+    if call.as_json:
+        output.document(results=[result.fields() for result in results], **summary)
+    else:
+        _print(results, **summary)
+    codes = [_exit_code(call, result) for result in results]
+    if any(subject.is_strict_in_vain for subject in uncovered):
+        codes.append(Exit.USAGE)
+    return max(codes, default=Exit.FINE)
+
+
+def _fails_on(call: Call, word: str) -> bool:
+    return word in (call.opts.fail_on or ())
+
+
+def _checkable(call: Call, everyone: list[Subject]) -> list[Subject]:
+    """Those that have surfaces, listed URLs or a stored copy to hold against the rules."""
+    watched = [one for one in everyone if one.config.store and _fails_on(call, "change")]
+    if _fails_on(call, "change") and (call.opts.file or not watched):
+        raise UsageError("--fail-on change needs a ROBOTS_TTL_STORE to compare with, and no --file")
+    if subjects := [one for one in everyone if call.opts.urls or one.surfaces or one in watched]:
+        return subjects
+    names = ", ".join(subject.name for subject in everyone if subject.name)
+    raise UsageError(
+        "no surfaces are declared, in ROBOTS_TTL_SURFACES or robots_surfaces; "
+        "learn them with scrapy robots surfaces FILE, or give --urls FILE"
+        + (f". Not checked: {names}" if names else "")
+    )
+
+
+class _DriftQuestion(Question):
+    """One spider's sites, and its results as the answers come."""
+
+    def __init__(self, subject: Subject, compared: list[str], spool: Spool) -> None:
+        super().__init__(subject, compared)
+        self.urls_checked = 0
+        self._compared, self._spool = set(compared), spool
+        #: A list can name very many sites, so those with nothing to tell have none.
+        self._results: dict[str, Result] = {}
+
+    def urls_of(self, origin: str) -> Iterator[str]:
+        if self.origins[origin]:  # or else the listed URLs of this site are another spider's
+            listed = self._spool.get(origin)
+            yield from (url for url, spider in listed if spider in (None, self.subject.name))
+
+    def on_rules(self, rules: EffectiveRules) -> None:
+        if rules.trouble is not None:  # a stale copy says nothing about today
+            trouble = f"robots.txt cannot be read: {shown(rules.trouble.reason)}"
+            self._result(rules.origin).trouble = trouble
+            return
+        self.urls_checked += self.origins[rules.origin]
+        if rules.origin in self._compared:
+            self._result(rules.origin).rows = compare(self.subject.surfaces, rules)
+        if self.subject.is_refused_for_pace(rules):
+            self._result(rules.origin).over_max_delay = True
+
+    def on_verdict(self, verdict: Verdict) -> None:
+        if not verdict.allowed and verdict.rules.trouble is None:
+            self._result(verdict.rules.origin).add_refusal(verdict)
+
+    def on_change(self, change: RulesChange) -> None:
+        self._result(change.origin).change = change
+
+    def results(self) -> list[Result]:
+        name = self.subject.name
+        if self.subject.surfaces.bare and not self.origins:
+            return [Result(name, None, "no site is known for its paths; give the URL")]
+        return [self._results[origin] for origin in self.origins if origin in self._results]
+
+    def _result(self, origin: str) -> Result:
+        if origin not in self._results:
+            self._results[origin] = Result(self.subject.name, origin, listed=self.origins[origin])
+        return self._results[origin]
+
+
+def _questions(call: Call, subjects: list[Subject]) -> list[_DriftQuestion]:
+    given = targets.origins(call.args)
+    own = {subject.name: set(subject.origins) for subject in subjects}
+    named = set().union(*own.values())
+    on_no_site = [targets.NOWHERE] if call.opts.file and not given else []
+    spool, counts = Spool(), Counter[tuple[str, str | None]]()
+    for one in call.listed(call.opts.urls or [], lambda: given or sorted(named) or on_no_site):
+        if one.was_allowed:  # what an audit log shows as refused already is no news
+            origin, spider = origin_of(one.url), one.spider if one.spider in own else None
+            spool.add(origin, (one.url, spider))
+            counts[origin, spider] += 1
+
+    any_has_surfaces = any(subject.surfaces for subject in subjects)
+    questions = []
+    for subject in subjects:
+        origins = given or subject.origins + _origins_of_nobody(call, subject, named)
+        if not _fails_on(call, "change"):
+            origins = [origin for origin in origins if subject.surfaces.of(origin)]
+        if not origins and subject.surfaces.bare:
+            origins = on_no_site
+        question = _DriftQuestion(subject, origins, spool)
+        for origin, spider in counts:
+            # A URL that no spider logged is for those that name its site, else those with surfaces.
+            is_its_site = bool(subject.surfaces) or not any_has_surfaces
+            if origin in named:
+                is_its_site = origin in own[subject.name]
+            if spider == subject.name or (spider is None and is_its_site):
+                question.origins[origin] = sum(counts[origin, one] for one in {None, subject.name})
+        questions.append(question)
+    has_no_site = given or any(subject.surfaces.bare for subject in subjects) or not named
+    if has_no_site and not any(question.origins for question in questions):
+        raise UsageError("no site is known for these surfaces; give its URL after drift")
+    return questions
+
+
+def _origins_of_nobody(call: Call, subject: Subject, named: set[str]) -> list[str]:
+    """Those of project-wide surfaces that no spider names. Any spider may link to them."""
+    origins = [origin for origin in subject.surfaces.origins if origin not in named]
+    if origins and call.opts.spider:
+        output.note(
+            f"not checked, since only the project's settings name them: {', '.join(origins)}. "
+            "If this spider visits them, give their URLs after drift"
+        )
+        return []
+    return origins
+
+
+def _print(
+    results: list[Result], not_covered: list[str], no_surfaces: list[str], urls_checked: int | None
+) -> None:
+    for result in results:
+        result.print()
+    if not_covered:
+        output.say(
+            f"Not covered, since they crawl without the middleware: {', '.join(not_covered)}."
+        )
+    if no_surfaces:
+        output.say(
+            f"Not checked, since they declare no surfaces: {', '.join(no_surfaces)}. "
+            "Learn some with: scrapy robots surfaces FILE --spider NAME"
+        )
+    rows = [row for result in results for row in result.rows]
+    totals = {"Surfaces compared": len(rows), "Drifted": sum(bool(row.drift) for row in rows)}
+    if urls_checked is not None:
+        totals["URLs checked"] = urls_checked
+        totals["Now refused"] = sum(result.refused.total() for result in results)
+    others = {
+        "Refused as declared": sum(result.refused_as_declared for result in results),
+        "With overlaps": sum(bool(row.overlaps) for row in rows),
+        "Unknown": sum(not row.is_proven for row in rows),
+        "Changed files": sum(result.change is not None for result in results),
+        "Sites not read": sum(result.trouble is not None for result in results),
+    }
+    output.totals(totals | {name: count for name, count in others.items() if count})
+
+
+def _exit_code(call: Call, result: Result) -> Exit:
+    if result.origin is None:
+        return Exit.USAGE
+    if result.trouble is not None:
+        return Exit.UNAVAILABLE
+    has_drift = not call.opts.lost_only and any(row.drift for row in result.rows)
+    may_overlap = any(row.overlaps or not row.is_proven for row in result.rows)
+    has_overlap = _fails_on(call, "overlap") and may_overlap
+    has_change = _fails_on(call, "change") and result.change is not None
+    return Exit.DRIFT if result.refused or has_drift or has_overlap or has_change else Exit.FINE
