@@ -56,6 +56,16 @@ def is_robots_txt(url: str) -> bool:
     return target_of(url) == "/robots.txt"
 
 
+def is_another_url(url: str, asked: str) -> bool:
+    """False for another spelling of the host, a fragment, and a URL such as about:blank."""
+    if url == asked:
+        return False
+    try:
+        return (origin_of(url), target_of(url)) != (origin_of(asked), target_of(asked))
+    except ValueError:
+        return False
+
+
 def without_credentials(url: str) -> str:
     start = _START.match(url)
     return start[1] + url[start.start(2) :] if start else url

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, field
 
-from .._gate.decision import Reason
+from .._gate.decision import BY_RULE, WITHOUT_CONSENT, Reason
 from .._gate.passage import Fate
 from .._origin import host_of, origin_of
 from .._robotstxt.groups import Rule
@@ -18,6 +18,7 @@ from .log import FORMAT, UNCHECKED
 OWN_PACE = "ROBOTS_TTL_MIN_DELAY"
 #: These are a second decision, on a response.
 ON_A_RESPONSE = frozenset({Fate.WITHHELD, Fate.DELIVERED})
+_NO_CONSENT = WITHOUT_CONSENT | BY_RULE | {Reason.UNAVAILABLE}
 _REASONS = frozenset({*Reason, UNCHECKED})
 _Seconds = Annotated[float, Meta(ge=0, le=1e300)]
 
@@ -79,6 +80,11 @@ class DecisionLine(Event):
     signals: tuple[tuple[str, str, bool], ...] | None = None
     is_image: bool = False
     is_sitemap: bool = False
+    #: Why the site would not hand over its robots.txt, such as "HTTP 403".
+    denial: str | None = None
+    by_browser: bool = False
+    #: The URL that was asked for, if a download handler went on from there to this one.
+    redirected_from: str | None = None
 
     def __post_init__(self) -> None:
         if self.reason not in _REASONS:
@@ -88,6 +94,17 @@ class DecisionLine(Event):
     def is_old(self) -> bool:
         """Versions 1 and 2 have no pace, and log a page from the HTTP cache as if it were sent."""
         return self.run is None
+
+    @property
+    def was_denied(self) -> bool:
+        """Whether the site kept its robots.txt back. A 404 is recorded as an empty file instead."""
+        return self.reason == Reason.NO_RULES and self.sha256 is None
+
+    @property
+    def went_without_consent(self) -> bool:
+        """Whether the URL was requested although the site's rules had not allowed it."""
+        was_requested = self.fate is Fate.SENT or self.redirected_from is not None
+        return was_requested and self.reason in _NO_CONSENT
 
     @property
     def usage_policy(self) -> UsagePolicy:
@@ -100,6 +117,7 @@ class ReplyLine(Event):
 
 
 class PauseLine(Event):
+    run: str
     pace_group: str
     seconds: _Seconds
     asked_by: str

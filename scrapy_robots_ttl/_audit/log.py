@@ -7,16 +7,18 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from cachetools import LRUCache
-from scrapy import Spider
+from scrapy import Request, Spider
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
 from .._gate.closing import AUDIT_FAILED
 from .._gate.crawl import Crawl
 from .._gate.passage import Fate, Passage, Stage
+from .._gate.verdict import Verdict
 from .._origin import without_credentials
 from .._pace.backoff import PauseAsked
 from .._rules.effective import EffectiveRules
+from .._rules.policy import RulesState
 from .._settings.config import Config
 from .._settings.values import ConfigError
 from .._text import shown, timestamp
@@ -24,10 +26,15 @@ from .._text import shown, timestamp
 FORMAT = 3
 #: The reason of a page from the HTTP cache that no rules were consulted for.
 UNCHECKED = "unchecked"
+#: What asks for a pause if a host has only turned us away for ROBOTS_TTL_MAX_DELAY.
+BAN = "refusals in a row"
 #: Past this many, a body that was written long ago may be written again.
 _MAX_FILES_REMEMBERED = 50_000
 #: Where Scrapyd and Scrapy Cloud put the job's id.
 _JOB_VARIABLES = ("SCRAPY_JOB", "SHUB_JOBKEY")
+#: The keys in meta by which plugins are told to use a browser, and those of Zyte API's options.
+_BROWSER_KEYS = ("playwright", "pyppeteer", "splash")
+_ZYTE_KEYS, _ZYTE_BROWSER_OPTIONS = ("zyte_api", "zyte_api_automap"), ("browserHtml", "screenshot")
 
 
 class AuditLog:
@@ -40,11 +47,13 @@ class AuditLog:
         self._about_crawl = _about_crawl(config, spider, crawl.rules.parser_name)
         self._files_written: LRUCache[str, bool] = LRUCache(_MAX_FILES_REMEMBERED)
         self._last_id = 0
+        self._last_time = ""
         self._has_failed = False
         try:
             path = _path(template, spider.name)
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = crawl.files.enter_context(path.open("a+b", buffering=0))
+            self._file = open(path, "a+b", buffering=0, opener=_open_for_owner)  # noqa: SIM115
+            crawl.files.enter_context(self._file)
             self._end_torn_line()
             self._append("start", {**self._about_crawl, "obeys_delay": config.crawl_delay})
         except OSError as error:
@@ -62,13 +71,15 @@ class AuditLog:
         if passage.verdict is None:
             fields = self._unchecked_fields(passage, user_agent or "")
         else:
-            fields = passage.verdict.decision().as_dict()
-            del fields["why"]
-            fields |= self._write_files_once(passage.verdict.rules)
-        if passage.is_usage_file:
-            fields["is_usage_file"] = True
-        if passage.drops_items:
-            fields["drops_items"] = True
+            fields = self._verdict_fields(passage.verdict)
+        marks = {
+            "is_usage_file": passage.is_usage_file,
+            "drops_items": passage.drops_items,
+            "by_browser": passage.fate is Fate.SENT and _is_for_browser(passage.request),
+        }
+        fields |= {name: True for name, applies in marks.items() if applies}
+        if passage.was_redirected and passage.page_signals is None:
+            fields["redirected_from"] = without_credentials(passage.url)
         self._last_id += 1
         fields |= {"id": self._last_id, "fate": passage.fate, "user_agent": user_agent}
         fields |= _pace_fields(passage) | self._about_crawl | (passage.page_signals or {})
@@ -94,7 +105,16 @@ class AuditLog:
     def _write_pause(self, passage: Passage, asked: PauseAsked) -> None:
         url = without_credentials(passage.url)
         where = {"pace_group": passage.host.name, "origin": passage.origin, "url": url}
-        self._write("pause", {**where, "seconds": round(asked.seconds, 3), "asked_by": asked.by})
+        # It has the time of its reply, the line before, so that it cannot seem to end late.
+        what = {"time": self._last_time, "seconds": round(asked.seconds, 3)}
+        self._write("pause", {**where, **what, "asked_by": BAN if asked.is_ban else asked.by})
+
+    def _verdict_fields(self, verdict: Verdict) -> dict[str, object]:
+        fields, rules = verdict.decision().as_dict(), verdict.rules
+        del fields["why"]
+        if rules.state is RulesState.DENIED and rules.trouble is not None:
+            fields["denial"] = shown(rules.trouble.reason)
+        return fields | self._write_files_once(rules)
 
     def _unchecked_fields(self, passage: Passage, user_agent: str) -> dict[str, object]:
         return {
@@ -139,11 +159,11 @@ class AuditLog:
             self._crawl.closer.halt(AUDIT_FAILED)
 
     def _append(self, kind: str, fields: dict[str, object]) -> None:
-        now = timestamp(datetime.now(timezone.utc))
+        self._last_time = timestamp(datetime.now(timezone.utc))
         entry = {
             "version": FORMAT,
             "type": kind,
-            "time": now,
+            "time": self._last_time,
             "run": self._crawl.runtime.name,
             **fields,
         }
@@ -167,6 +187,18 @@ def _path(template: str, spider_name: str) -> Path:
     return Path(filled).expanduser()
 
 
+def _open_for_owner(path: str, flags: int) -> int:
+    """A new log is for its owner alone, since URLs can hold keys and tokens."""
+    return os.open(path, flags, 0o600)
+
+
+def _is_for_browser(request: Request) -> bool:
+    for options in map(request.meta.get, _ZYTE_KEYS):
+        if isinstance(options, dict) and any(map(options.get, _ZYTE_BROWSER_OPTIONS)):
+            return True
+    return any(map(request.meta.get, _BROWSER_KEYS))
+
+
 def _about_crawl(
     config: Config, spider: Spider | type[Spider], parser: str | None
 ) -> dict[str, object]:
@@ -183,5 +215,7 @@ def _about_crawl(
 
 
 def _pace_fields(passage: Passage) -> dict[str, object]:
-    throttle, group = passage.host.throttle, passage.host.name or None  # an invalid URL has none
+    if passage.was_redirected or not passage.origin:  # the URL took no host's turn
+        return {"pace": 0, "pace_group": None, "pace_asked_by": None}
+    throttle, group = passage.host.throttle, passage.host.name
     return {"pace": throttle.delay, "pace_group": group, "pace_asked_by": throttle.delay_asked_by}

@@ -1,10 +1,13 @@
-"""Whether logged requests kept the pace. ``verify`` and ``report`` both ask here."""
+"""Whether logged requests kept the pace and the pauses. ``verify`` and ``report`` both ask here."""
 
+import heapq
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple
 
-from .entries import OWN_PACE, DecisionLine
+from .entries import OWN_PACE, DecisionLine, PauseLine
+from .log import BAN
 from .recorded import RecordedFiles
 
 #: Times are cut to the millisecond, and the wall clock is not the one that the pace is kept by.
@@ -13,6 +16,10 @@ CLOCK_SLACK = 0.002
 #: pace, up to this many seconds.
 _SKEW_SHARE = 0.1
 _MAX_SKEW = 0.05
+#: Another run hears of a pause through the store, which takes up to this many seconds.
+_NOTICE_SECONDS = 0.5
+#: The values of ``asked_by`` where the crawl chose the length of a pause, and not the site.
+_OWN_CHOICES = ("HTTP 429", BAN)
 
 
 class Sent(NamedTuple):
@@ -38,6 +45,41 @@ class Sent(NamedTuple):
         return cls(decision.time, decision.run, asked, in_force, about)
 
 
+class Pause(NamedTuple):
+    time: int
+    run: str
+    seconds: float
+    asked_by: str
+    #: Whatever the caller knows it by.
+    about: Any
+
+    @classmethod
+    def of(cls, line: PauseLine, about: Any = None) -> "Pause":
+        return cls(line.time, line.run, line.seconds, line.asked_by, about)
+
+    def is_over_at(self, time: int) -> bool:
+        return (time - self.time) / 1000 >= self.seconds - CLOCK_SLACK - _skew(self.seconds)
+
+    def binds(self, request: Sent) -> bool:
+        if request.run == self.run:
+            return True
+        could_have_heard = (request.time - self.time) / 1000 > _NOTICE_SECONDS
+        return could_have_heard and self.asked_by not in _OWN_CHOICES
+
+
+def in_pauses(requests: Iterable[Sent], pauses: Iterable[Pause]) -> Iterator[tuple[Sent, Pause]]:
+    """Each request that left during a pause, and that pause. Both are given in order of time."""
+    under_way: list[Pause] = []
+    # In one millisecond the request comes first: it may be the one whose reply asked for the pause.
+    events: Iterable[Sent | Pause] = heapq.merge(requests, pauses, key=attrgetter("time"))
+    for event in events:
+        under_way = [pause for pause in under_way if not pause.is_over_at(event.time)]
+        if isinstance(event, Pause):
+            under_way.append(event)
+        elif broken := next((pause for pause in under_way if pause.binds(event)), None):
+            yield event, broken
+
+
 def gaps(requests: Iterable[Sent]) -> Iterator[tuple[Sent, Sent, float, float | None]]:
     """Each two requests in a row, the seconds between them, and the pace if they broke it."""
     for first, second in pairwise(requests):
@@ -59,5 +101,9 @@ def _broken_pace(first: Sent, second: Sent, gap: float) -> float | None:
     else:
         # One run's own minimum does not bind another run.
         pace = min(first.asked, second.asked)
-        slack += min(pace * _SKEW_SHARE, _MAX_SKEW)
+        slack += _skew(pace)
     return pace if gap < pace - slack else None
+
+
+def _skew(seconds: float) -> float:
+    return min(seconds * _SKEW_SHARE, _MAX_SKEW)

@@ -21,9 +21,9 @@ from .._robotstxt.labels import Purpose
 from .._settings import values
 from .._surfaces.registry import Registry
 from . import reader
-from .entries import Damage, DecisionLine, FileLine
+from .entries import Damage, DecisionLine, FileLine, PauseLine
 from .log import UNCHECKED
-from .pace import Sent, gaps
+from .pace import Pause, Sent, gaps, in_pauses
 from .recorded import CHANGED_FILE, RecordedFiles, hashes_in
 
 #: A log holds the site's rules, not the user's surfaces and limits, so only the rules are replayed.
@@ -70,16 +70,19 @@ class Replay:
         self._purposes = tuple(sorted(purposes))
         self._files = RecordedFiles()
         #: By pace group. Logs overlap in time, so they have to be sorted.
-        self._sent = Spool()
+        self._sent, self._pauses = Spool(), Spool()
         self.totals = {"decisions": 0, "files": 0, "not_replayed": 0, "pace_unknown": 0}
 
     def findings(self, lines: Iterable[reader.LogLine]) -> Iterator[Finding]:
-        """Those of single lines as they are read, and then those of the pace."""
+        """Those of single lines as they are read, and then those of the pace and the pauses."""
         for log, number, _, entry in lines:
             if isinstance(entry, Damage):
                 yield Finding(log, number, entry.kind, None, entry.detail)
             elif isinstance(entry, FileLine) and not self._files.add(entry):
                 yield Finding(log, number, CHANGED_FILE.kind, entry.source, CHANGED_FILE.detail)
+            elif isinstance(entry, PauseLine):
+                pause = Pause.of(entry, about=(log, number))
+                self._pauses.add(entry.pace_group, tuple(pause), rank=pause.time)
             elif isinstance(entry, DecisionLine):
                 self._count(entry, log, number)
                 if fault := self._fault_of(entry):
@@ -87,6 +90,9 @@ class Replay:
         self.totals["files"] = len(self._files.is_whole)
         for pace_group, requests in self._sent.groups():
             yield from _too_fast(pace_group, map(Sent._make, requests))
+        for pace_group, pauses in self._pauses.groups():
+            sent = map(Sent._make, self._sent.get(pace_group))
+            yield from _in_pause(pace_group, sent, map(Pause._make, pauses))
 
     def _count(self, decision: DecisionLine, log: str, number: int) -> None:
         self.totals["decisions"] += 1
@@ -99,7 +105,7 @@ class Replay:
     def _fault_of(self, decision: DecisionLine) -> _Fault | None:
         if contradiction := _contradiction_in(decision):
             return _Fault("disagrees", contradiction)
-        if decision.reason in WITHOUT_CONSENT:
+        if decision.reason in WITHOUT_CONSENT or decision.went_without_consent:
             return _without_consent(decision)
         if decision.signals is not None:
             return _replay_response(decision)
@@ -164,6 +170,11 @@ def _without_consent(decision: DecisionLine) -> _Fault:
         detail += f" ({rule_words(decision.rule)})"
     if decision.fate is Fate.CACHED:
         detail += ", served from the cache"
+    if decision.redirected_from is not None:
+        detail += (
+            f"; the download handler followed a redirect from {decision.redirected_from}, "
+            f"and the response was {decision.fate}"
+        )
     return _Fault("without_consent", detail)
 
 
@@ -190,8 +201,8 @@ def _too_fast(pace_group: str, requests: Iterable[Sent]) -> Iterator[Finding]:
     for first, second, gap, pace in gaps(requests):
         if pace is None:
             continue
-        (first_log, first_line, _), (log, line, url) = first.about, second.about
-        where = f"line {first_line}" if first_log == log else f"line {first_line} of {first_log}"
+        log, line, url = second.about
+        where = _where(*first.about[:2], seen_from=log)
         detail = (
             f"{gap:g} s after the request at {where}, where the pace of {pace_group} is {pace:g} s"
         )
@@ -200,6 +211,25 @@ def _too_fast(pace_group: str, requests: Iterable[Sent]) -> Iterator[Finding]:
         elif first.run != second.run:
             detail += "; these are two runs, which share a pace only through a ROBOTS_TTL_STORE"
         yield Finding(log, line, "too_fast", url, detail)
+
+
+def _in_pause(
+    pace_group: str, requests: Iterable[Sent], pauses: Iterable[Pause]
+) -> Iterator[Finding]:
+    for request, pause in in_pauses(requests, pauses):
+        log, line, url = request.about
+        where = _where(*pause.about, seen_from=log)
+        detail = (
+            f"{(request.time - pause.time) / 1000:g} s into the pause of {pause.seconds:g} s for "
+            f"{pace_group}, which {pause.asked_by} asked for at {where}"
+        )
+        if request.run != pause.run:
+            detail += "; these are two runs, which share a pause only through a ROBOTS_TTL_STORE"
+        yield Finding(log, line, "in_pause", url, detail)
+
+
+def _where(log: str, line: int, *, seen_from: str) -> str:
+    return f"line {line}" if log == seen_from else f"line {line} of {log}"
 
 
 def _print(findings: Iterable[Finding], replay: Replay, *, names_the_log: bool) -> int:

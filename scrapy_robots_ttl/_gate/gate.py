@@ -26,7 +26,7 @@ from scrapy.http import Response, TextResponse
 from twisted.internet.defer import CancelledError
 
 from .._limit import ConcurrencyLimit
-from .._origin import is_http, is_robots_txt, origin_of
+from .._origin import is_another_url, is_http, is_robots_txt, origin_of
 from .._rules.cache import Pending, Refresh
 from .._rules.context import has_login, user_agent_of
 from .._rules.effective import EffectiveRules
@@ -296,7 +296,7 @@ class Gate:
         if not passage.is_usage_file:  # the pages that needed the file bear what follows
             is_unavailable = passage.verdict.reason in UNAVAILABLE
             event = CloseOn.UNAVAILABLE if is_unavailable else CloseOn.DISALLOWED
-            self._closer.note(event, passage.origin)
+            self._closer.note(event, passage.verdict.rules.origin)
 
     def send_back(self, passage: Passage) -> Request:
         """The crawl is closing, so the request is left for the next run."""
@@ -494,11 +494,33 @@ class Gate:
         if passage.stage is Stage.PASSED:
             self._pacer.end_turn(passage, was_sent=not is_cached)
             passage.stage = Stage.ENDED
-        if passage.fate is Fate.SENT and not is_cached and self._config.has_http_cache:
+        if passage.fate is not Fate.SENT or is_cached:
+            return response
+        if is_another_url(response.url, passage.url):
+            await self._judge_redirect(passage, response)
+        if self._config.has_http_cache:
             responses.store_decision(passage, response)
         if passage.is_turned_away:
             retries.take_over(self._crawl, passage, response)
         return response
+
+    async def _judge_redirect(self, passage: Passage, response: Response) -> None:
+        """A download handler, such as a browser, has followed a redirect by itself.
+
+        That request cannot be taken back, but a refused response is withheld from the spider.
+        """
+        assert passage.verdict is not None
+        if passage.verdict.reason is Reason.META or passage.is_usage_file:
+            return
+        if origin_of(response.url) == passage.origin:
+            verdict = judge(response.url, passage.verdict.rules, self._crawl.policy)
+        else:
+            verdict = await asking.verdict_on(self._crawl, response.url, passage.request)
+        passage.verdict, passage.was_redirected = verdict, True
+        if not verdict.allowed:
+            raise self.refuse(passage, Fate.WITHHELD, response)
+        self.record(passage, Fate.DELIVERED)
+        passage.note_verdict(verdict)
 
     # 7. It leaves the downloader
 

@@ -47,7 +47,7 @@ class Fate(Word):
     CACHED = "cached"
     REFUSED = "refused"
     KEPT = "kept"
-    # A response that turns out to be refused then gets one of these two.
+    # A response that is reserved, or is from another URL, then gets one of these two.
     WITHHELD = "withheld"
     DELIVERED = "delivered"
 
@@ -96,6 +96,8 @@ class Passage(Visit):
     #: The site said to come back later. For that reply we set these keys in the request's meta.
     is_turned_away: bool = False
     lent_meta: tuple[str, ...] = ()
+    #: The download handler returned another URL. The verdict is then the one on that URL.
+    was_redirected: bool = False
     #: For a reserved response: the headers and tags that were read, and whether it still reaches
     #: its callback, for its links alone.
     page_signals: dict[str, object] | None = None

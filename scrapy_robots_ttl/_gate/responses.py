@@ -56,7 +56,7 @@ def attach_decision(crawl: Crawl, passage: Passage, response: Response) -> None:
     if crawl.config.has_http_cache and (stored := response.headers.get(_HEADER)):
         del response.headers[_HEADER]
         if passage.is_cached:
-            grounds = _decision_from(crawl, stored, passage.url) or grounds
+            grounds = _decision_from(crawl, stored, response.url) or grounds
     if grounds is not None:
         _GROUNDS[response] = _GROUNDS[passage.request] = grounds
 

@@ -85,6 +85,32 @@ async def test_it_is_appended_to_even_after_a_torn_line(site, project, log):
     assert verify(project, log) == [(4, "damaged_line")]
 
 
+async def test_only_its_owner_can_read_it(site, log):
+    await crawl([site.url], audit_log=log)
+    assert log.stat().st_mode & 0o777 == 0o600
+
+
+async def test_a_run_that_knows_nothing_of_an_earlier_run_s_pause_is_found(site, project, log):
+    site.routes["/busy"] = status(429, Retry_After=86400)
+    await crawl([site.url + "/busy"], audit_log=log, store="memory")
+    assert verify(project, log) == []
+    await sleep(0.6)
+    await crawl(site.urls("/", 3), audit_log=log, store="memory")
+    assert len(site.pages) == 4
+    assert [kind for _, kind in verify(project, log)] == ["in_pause"] * 3
+    report = project.run("robots", "report", log).stdout
+    assert "3 requests came during a pause that was asked for." in report
+
+
+async def test_the_report_tells_a_403_on_robots_txt_from_a_404(sites, project, log):
+    denying, without = sites(status(403)), sites(status(404))
+    await crawl([denying.url, without.url], audit_log=log)
+    report = project.run("robots", "report", log).stdout
+    assert report.count("would not hand over its robots.txt (HTTP 403)") == 1
+    assert report.count("sent     robots.txt denied: HTTP 403") == 1
+    assert report.count("the site has no robots.txt") == 1
+
+
 def test_verify_keeps_no_decision_in_memory(log):
     run = Run()
     log.write_text("".join(run.request(f"https://a.example/{n}", n, pace=1) for n in range(2000)))

@@ -65,7 +65,7 @@ def test_the_table(project):
     done = project.run("robots", "report", "audit.gz")
     assert done.stdout == (
         "== https://a.example, 2026-03-02 00:00:00 to 00:00:47 UTC\n"
-        "No disallowed URL was requested. The pace was kept.\n"
+        "No disallowed URL was requested. The pace was kept. No request came during a pause.\n"
         "Sent: 4. Refused: 2. Pace: 2 s to 5 s. Least gap: 2.5 s.\n"
         "User-Agent: acmebot/1.0 (+https://acme.example/bot)\n"
         "Name in robots.txt: acmebot\n"
@@ -142,6 +142,81 @@ def test_a_crawl_that_ignored_the_delay_is_not_reported_as_keeping_it(reported, 
     assert site["pace"] == 2
     assert site["too_fast"] == 2
     assert "2 requests came sooner than the pace allowed." in printed("html", lines)
+
+
+OWN_MINIMUM = {"pace": 1, "pace_asked_by": "ROBOTS_TTL_MIN_DELAY"}
+NO_FILE = {"sha256": None, "fetched_at": None}
+HEADLINES = {
+    "No disallowed URL was requested. 2 requests came during a pause that was asked for.": (
+        lambda one, two: [
+            one.request(A, 0),
+            one.pause(A, 0, 60),
+            *(two.request(A, at) for at in (5, 6)),
+        ]
+    ),
+    "No disallowed URL was requested. No pace applied to any request. No request came during a "
+    "pause.": lambda one, two: [one.request(A, 0), one.pause(A, 0, 60), one.request(A, 60)],
+    "No disallowed URL was requested. Each run kept the pace; the least gap lies between two "
+    "runs.": lambda one, two: [
+        one.request(A, 0, **OWN_MINIMUM),
+        two.request(A, 0.1, **OWN_MINIMUM),
+    ],
+    "1 request went out without the consent of robots.txt. Whether every request kept the pace is "
+    "unknown.": lambda one, two: [one.request(A, 0, reason="fail_open", **NO_FILE)],
+    "1 request went out without the consent of robots.txt. No pace applied to any request.": (
+        lambda one, two: [one.request(A + "/private", 0, fate="sent")]
+    ),
+    "No disallowed URL was requested. The crawl used 1 page that the site reserves. No pace "
+    "applied to any request.": lambda one, two: [
+        one.request(A, 0),
+        one.request(A, 1, fate="delivered", reason="overridden", signals=[], **NO_FILE),
+    ],
+    # Earlier releases did not log the status.
+    "The site would not hand over its robots.txt (cause unknown), which counts as no rules. No "
+    "pace applied to any request.": lambda one, two: [
+        one.request(A, 0, reason="no_rules", **NO_FILE)
+    ],
+    "No page was requested from the site.": lambda one, two: [one.request(A + "/private", 0)],
+}
+
+
+@pytest.mark.parametrize("headline", HEADLINES, ids=range(len(HEADLINES)))
+def test_the_headline_claims_only_what_the_tables_show(printed, headline):
+    lines = HEADLINES[headline](Run("one"), Run("two"))
+    assert printed("table", lines).splitlines()[1] == headline
+
+
+def test_a_pause_binds_its_whole_group_even_if_its_site_is_left_out(reported):
+    run = Run()
+    lines = [
+        run.pause("https://b.example", 0, 60, group="ours"),
+        run.request(A, 1, pace_group="ours"),
+    ]
+    (site,) = reported(lines, A)
+    assert site["in_pause"] == 1
+
+
+@pytest.mark.parametrize(
+    ("target", "shown"),
+    [
+        ("/?key=hunter2&page=2", "/?key=***&page=2"),
+        ("/?apiKey=hunter2&access_token=hunter2", "/?apiKey=***&access_token=***"),
+        ("/?PASSWORD=hunter2&user%5Bpass%5D=hunter2", "/?PASSWORD=***&user%5Bpass%5D=***"),
+        (
+            "/?X-Amz-Signature=hunter2&AWSAccessKeyId=hunter2",
+            "/?X-Amz-Signature=***&AWSAccessKeyId=***",
+        ),
+        ("/cart;jsessionid=hunter2", "/cart;jsessionid=***"),
+        ("/?next=%2Fa%3Ftoken%3Dhunter2&b=1", "/?next=%2Fa%3Ftoken%3D***&b=1"),
+        ("/a#id_token=hunter2", "/a"),
+        ("/keys/token?keyword=a&author=b&q=password", "/keys/token?keyword=a&author=b&q=password"),
+    ],
+)
+def test_secrets_in_urls_are_masked(printed, target, shown):
+    lines = [Run().request(A + target, 0)]
+    assert printed("table", lines).splitlines()[-1].endswith("  " + shown)
+    for form in WRITERS:
+        assert "hunter2" not in printed(form, lines) + printed(form, lines, A + target)
 
 
 def neighbours():

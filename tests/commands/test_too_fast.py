@@ -49,6 +49,29 @@ def test_which_pairs_are_too_fast(tmp_path, first, second, gap, in_one_run, betw
         assert [finding.kind for finding in findings(log)] == ["too_fast"] * expected
 
 
+@pytest.mark.parametrize(
+    ("asked_by", "url", "at", "in_its_run", "in_another_run"),
+    [
+        pytest.param("Retry-After", A, 9, False, False, id="before it"),
+        pytest.param("Retry-After", A, 10, False, False, id="in the same millisecond"),
+        pytest.param("Retry-After", A, 10.3, True, False, id="before the news has spread"),
+        pytest.param("Retry-After", A, 11, True, True, id="during it"),
+        pytest.param("RateLimit", A, 39.9, True, True, id="near its end"),
+        pytest.param("Retry-After", A, 39.999, False, False, id="at its end"),
+        pytest.param("Retry-After", B, 11, False, False, id="another host"),
+        pytest.param("Retry-After", A + "private", 11, False, False, id="refused"),
+        pytest.param("HTTP 429", A, 11, True, False, id="of a length that the crawl chose"),
+    ],
+)
+def test_which_requests_break_a_pause(tmp_path, asked_by, url, at, in_its_run, in_another_run):
+    for other_run, expected in ((None, in_its_run), (Run("run-2"), in_another_run)):
+        run, log = Run(), tmp_path / "audit.jsonl"
+        # A later and shorter pause does not end it.
+        pauses = run.pause(A, 10, 30, asked_by) + run.pause(A, 10.1, 0.1)
+        log.write_text((other_run or run).request(url, at) + pauses)
+        assert [finding.kind for finding in findings(log)] == ["in_pause"] * expected
+
+
 def test_workers_that_each_keep_the_pace_can_break_it_together(project):
     for name, offset in (("one", 0), ("two", 0.25)):
         run = Run(name)

@@ -3,13 +3,15 @@
 import base64
 import itertools
 import json
+import re
 import shutil
 import urllib.request
 
 import pytest
 
 from tests.support.crawling import ADDON
-from tests.support.site import Reply, paced
+from tests.support.project import ROOT
+from tests.support.site import Reply, paced, redirect
 
 DELAY = 0.3
 ZYTE = {"ADDONS": {**ADDON["ADDONS"], "scrapy_zyte_api.Addon": 500}, "ZYTE_API_KEY": "stand-in"}
@@ -98,4 +100,68 @@ def test_rules_pace_and_changes_hold(sites, project, plugin, for_all):
     assert all(map(came_through_the_plugin, pages))
     assert set(map(came_through_the_plugin, site.robots_hits)) == {for_all}
     assert len(project.items()) == 3
+    assert "ERROR" not in done.stderr
+
+
+@pytest.fixture
+def browser(project):
+    """A project that uses scrapy-playwright, and writes an audit log."""
+    pytest.importorskip("scrapy_playwright", reason="run `tox -e neighbours`")
+    project.configure(**PLUGINS["scrapy_playwright"][0], ROBOTS_TTL_AUDIT_LOG="audit.jsonl")
+    return project
+
+
+def test_a_browser_s_redirect_to_a_disallowed_url_is_withheld_and_reported(sites, browser):
+    site, other = sites(), sites()
+    site.routes = {
+        "/a": redirect("/private"),
+        "/b": redirect(other.url + "/private"),
+        "/c": redirect(other.url + "/open"),
+        "/d": "<script>location.replace('/private/by-script')</script>",
+    }
+    browser.spider([site.url + path for path in site.routes], meta={"playwright": True})
+    done = browser.run("crawl", "one", "-O", "items.json")
+    assert [item["url"] for item in browser.items()] == [other.url + "/open"], done.stderr
+
+    verified = json.loads(browser.run("robots", "verify", "audit.jsonl", "--format", "json").stdout)
+    assert {(one["kind"], one["url"]) for one in verified["findings"]} == {
+        ("without_consent", site.url + "/private"),
+        ("without_consent", site.url + "/private/by-script"),
+        ("without_consent", other.url + "/private"),
+    }
+    report = browser.run("robots", "report", "audit.jsonl", "--url", site.url).stdout
+    assert "2 requests went out without the consent of robots.txt." in report
+    assert "A browser fetched 4 pages;" in report
+
+
+WITH_RECIPE = """
+class One(BrowserSpider):
+    name = "one"
+
+    async def start(self):
+        yield scrapy.Request({url!r} + "/page", meta={{"playwright": True}})
+        exempt = {{"playwright": True, "dont_obey_robotstxt": True}}
+        yield scrapy.Request({url!r} + "/private/exempt", meta=exempt)
+
+    def parse(self, response):
+        yield {{"url": response.url}}
+"""
+
+
+def test_the_reference_s_recipe_refuses_what_a_browser_would_load(sites, browser):
+    site, cdn = sites(), sites()
+    site.routes["/page"] = f"""
+        <img src="/private/a.png"><img src="/b.png"><img src="data:image/gif;base64,R0lGODlh">
+        <iframe src="/private/frame"></iframe><iframe src="/frame"></iframe>
+        <script src="{cdn.url}/private/c.js"></script><script src="{cdn.url}/d.js"></script>
+        <script>fetch("/private/api")</script>"""
+    section = (ROOT / "docs" / "reference.md").read_text().partition("# Browsers\n")[2]
+    recipe = re.search(r"```python\n(.+?)```", section, re.DOTALL)[1]
+    source = recipe + WITH_RECIPE.format(url=site.url)
+    (browser.path / "proj" / "spiders" / "one.py").write_text(source)
+    done = browser.run("crawl", "one", "-O", "items.json")
+
+    assert set(site.pages) - {"/favicon.ico"} == {"/page", "/b.png", "/frame", "/private/exempt"}
+    assert cdn.pages == ["/d.js"]
+    assert len(browser.items()) == 2
     assert "ERROR" not in done.stderr

@@ -8,6 +8,7 @@ from ..._gate.passage import Fate
 from ..._text import timestamp
 from .logs import Logs
 from .site import Change, PacedRequests, PausesAsked, Site
+from .words import masked
 
 _Fields = dict[str, object]
 
@@ -29,12 +30,16 @@ def _site(site: Site) -> _Fields:
         "withheld": site.fates[Fate.WITHHELD],
         "delivered": site.fates[Fate.DELIVERED],
         "without_consent": site.without_consent,
+        "used_although_reserved": site.used_although_reserved,
+        "redirected": site.redirected,
+        "by_browser": site.by_browser,
         "old_decisions": site.old_decisions,
         "pace": site.pace.seconds,
         "pace_asked_by": site.pace.asked_by,
         "pace_groups": sorted(site.pace_groups),
         "least_gap": site.least_gap,
         "too_fast": None if is_all_old else len(site.too_fast),
+        "in_pause": None if is_all_old else len(site.in_pause),
         "paces": [
             {
                 "pace": pace.seconds,
@@ -61,7 +66,9 @@ def _site(site: Site) -> _Fields:
                 "reason": found.first.reason,
                 "rule": rule_fields(found.first.rule),
                 "count": found.count,
-                "url": found.first.url,
+                "url": masked(found.first.url),
+                "denial": found.first.denial and masked(found.first.denial),
+                "is_redirect": found.first.redirected_from is not None,
             }
             for found in site.decisions.values()
         ],

@@ -53,7 +53,7 @@ class Chart:
             self._bars += counts
             for index in counts:
                 self._paces[index] = min(self._paces.get(index, math.inf), pace.seconds or 0.0)
-        self._too_fast = {time // span for time in self._site.too_fast}
+        self._too_fast = {time // span for time in self._site.too_fast + self._site.in_pause}
 
     def html(self) -> str:
         shapes = [*self._axes(), *self._bar_paths(), self._limit_path(), *self._change_marks()]

@@ -9,10 +9,12 @@ from scrapy.exceptions import UsageError
 from ..._cli import output, targets
 from ..._cli.spool import Spool
 from ..._origin import origin_of, target_of
-from ..entries import Damage, Event, FileLine
+from ..entries import Damage, Event, FileLine, PauseLine
+from ..pace import Pause
 from ..reader import LogLine, entry_of
 from ..recorded import CHANGED_FILE, RecordedFiles
 from .site import Site
+from .words import masked
 
 _MAX_DAMAGE_NAMED = 100
 _MAX_OTHER_SITES_NAMED = 5
@@ -30,7 +32,7 @@ class Logs:
             origin = origin_of(url)
             self._paths_by_origin[origin] = (*self._paths_by_origin.get(origin, ()), target_of(url))
         selected = self._paths_by_origin.items()
-        self.prefixes = [origin + path for origin, paths in selected for path in paths]
+        self.prefixes = [masked(origin + path) for origin, paths in selected for path in paths]
         self.has_part_of_a_site = any("/" not in paths for _, paths in selected)
         self.events = 0
         #: The first few sites that the prefixes have left out.
@@ -43,10 +45,14 @@ class Logs:
         # batch, of the first one's text and the times of all, which is accounted for at once.
         self._batches: dict[tuple[object, ...], tuple[str, str, array[int]]] = {}
         self._batches_by_site = Spool()
+        #: By pace group, and also from sites that the prefixes leave out: a pause binds them all.
+        self._pauses = Spool()
 
     def read(self, lines: Iterable[LogLine]) -> None:
         for line in lines:
             entry = line.entry
+            if isinstance(entry, PauseLine):
+                self._pauses.add(entry.pace_group, tuple(Pause.of(entry)), rank=entry.time)
             if isinstance(entry, Event):
                 self._add(entry, line.text)
             elif isinstance(entry, Damage):
@@ -62,6 +68,8 @@ class Logs:
         for origin, batches in self._batches_by_site.groups():
             site = Site(origin, self._files, self._paths_by_origin)
             site.read((entry_of(text), array("q", times)) for text, times in batches)
+            pauses = (pause for group in site.pace_groups for pause in self._pauses.get(group))
+            site.measure(sorted(map(Pause._make, pauses)))
             yield site
 
     def _add(self, event: Event, text: str) -> None:

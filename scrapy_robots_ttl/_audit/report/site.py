@@ -6,6 +6,7 @@ from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from ..._gate.decision import WITHOUT_CONSENT
 from ..._gate.passage import Fate
 from ..._robotstxt.change import RulesChange, compare
 from ..entries import OWN_PACE, DecisionLine, PauseLine, ReplyLine
-from ..pace import Sent, gaps
+from ..pace import Pause, Sent, gaps, in_pauses
 from ..recorded import RecordedFiles
 
 #: Stands for a site that --url leaves out, whose name must stay out of the report too.
@@ -79,6 +80,13 @@ class Site:
         self.decisions: dict[tuple[object, ...], Decisions] = {}
         self.old_decisions = 0
         self.without_consent = 0
+        #: Pages that the site reserves, and that the spider got all the same.
+        self.used_although_reserved = 0
+        self.by_browser = 0
+        #: Requests that a download handler made by following a redirect. They are not in *sent*.
+        self.redirected = 0
+        #: Why the site would not hand over its robots.txt, for the requests that went without.
+        self.denials: set[str] = set()
         self.agents: set[str] = set()
         self.purposes: set[str] = set()
         self.spiders: set[str] = set()
@@ -90,11 +98,12 @@ class Site:
         self.errors: Counter[str] = Counter()
         self.paces: dict[Pace, PacedRequests] = {}
         self.least_gap: float | None = None
-        #: The times of the requests that broke the pace.
-        self.too_fast = array("q")
+        #: The times of the requests that broke the pace, and of those that broke a pause.
+        self.too_fast, self.in_pause = array("q"), array("q")
         self.pauses: dict[tuple[str, str], PausesAsked] = {}
         self.changes: list[Change] = []
-        self._sent: list[Iterator[Sent]] = []
+        #: For each batch, one of its requests and the times of all.
+        self._sent: list[tuple[Sent, Sequence[int]]] = []
         #: By agent, a decision that went by the most recently fetched copy.
         self._newest_copy: dict[str, DecisionLine] = {}
 
@@ -113,7 +122,19 @@ class Site:
                 self.statuses[str(line.status)] += len(times)
         if self.sent > self.statuses.total():
             self.statuses[UNKNOWN] = self.sent - self.statuses.total()
-        self._measure_gaps()
+
+    def measure(self, pauses: list[Pause]) -> None:
+        """Finds the least gaps, and the requests that came too soon."""
+        for first, second, gap, broken in gaps(self._requests()):
+            if self.least_gap is None or gap < self.least_gap:
+                self.least_gap = gap
+            paced = second.about
+            if first.about is paced and (paced.least_gap is None or gap < paced.least_gap):
+                paced.least_gap = gap
+            if broken is not None:
+                self.too_fast.append(second.time)
+        if pauses:
+            self.in_pause.extend(sent.time for sent, _ in in_pauses(self._requests(), pauses))
 
     @property
     def sent(self) -> int:
@@ -125,7 +146,8 @@ class Site:
 
     @property
     def has_faults(self) -> bool:
-        return bool(self.too_fast or self.without_consent)
+        faults = (self.too_fast, self.in_pause, self.without_consent, self.used_although_reserved)
+        return any(faults)
 
     @property
     def pace(self) -> Pace:
@@ -136,7 +158,8 @@ class Site:
 
     def _add_decisions(self, decision: DecisionLine, times: Sequence[int]) -> None:
         # A rule is known by its text, since its line may move from one copy to the next.
-        grounds = (decision.fate, decision.reason, decision.rule and decision.rule.text)
+        rule, is_redirect = decision.rule and decision.rule.text, bool(decision.redirected_from)
+        grounds = (decision.fate, decision.reason, rule, decision.denial, is_redirect)
         self.decisions.setdefault(grounds, Decisions(decision)).count += len(times)
         self.fates[decision.fate] += len(times)
         self.agents.add(decision.agent)
@@ -145,37 +168,42 @@ class Site:
         self.jobs.add(decision.job)
         if decision.is_old:
             self.old_decisions += len(times)
-        else:
+        elif not is_redirect:
             self.pace_groups.add(decision.pace_group)
+        if decision.went_without_consent:
+            self.without_consent += len(times)
+        elif decision.fate is Fate.DELIVERED and decision.reason in WITHOUT_CONSENT:
+            self.used_although_reserved += len(times)
+        if decision.was_denied:
+            self.denials.add(decision.denial or UNKNOWN)
+        if is_redirect:
+            self.redirected += len(times)
         if decision.fate is Fate.SENT:
             self._add_sent(decision, times)
         self._follow_rules(decision, times[0])
 
     def _add_sent(self, decision: DecisionLine, times: Sequence[int]) -> None:
-        if decision.reason in WITHOUT_CONSENT:
-            self.without_consent += len(times)
+        if decision.by_browser:
+            self.by_browser += len(times)
         self.user_agents.add(decision.user_agent)
         paced = self.paces.setdefault(self._pace_of(decision), PacedRequests(times[0], times[-1]))
         paced.times.extend(times)
         paced.last = max(paced.last, times[-1])
-        _, *terms = Sent.of(decision, self._files, about=paced)
-        self._sent.append(Sent._make((time, *terms)) for time in times)
+        self._sent.append((Sent.of(decision, self._files, about=paced), times))
 
-    def _measure_gaps(self) -> None:
-        for first, second, gap, broken in gaps(heapq.merge(*self._sent, key=itemgetter(0))):
-            if self.least_gap is None or gap < self.least_gap:
-                self.least_gap = gap
-            paced = second.about
-            if first.about is paced and (paced.least_gap is None or gap < paced.least_gap):
-                paced.least_gap = gap
-            if broken is not None:
-                self.too_fast.append(second.time)
+    def _requests(self) -> Iterator[Sent]:
+        """In order of time."""
+
+        def of_batch(one: Sent, times: Sequence[int]) -> Iterator[Sent]:
+            return (Sent(time, *one[1:]) for time in times)
+
+        return iter(heapq.merge(*starmap(of_batch, self._sent), key=itemgetter(0)))
 
     def _pace_of(self, decision: DecisionLine) -> Pace:
         own_file_asks = self._files.delay_for(decision)
         if own_file_asks and own_file_asks >= (decision.pace or 0.0):
             return Pace(own_file_asks, self.origin)
-        if decision.pace is None:
+        if not decision.pace:
             return Pace(own_file_asks, None)
         if self._selected and decision.pace_asked_by not in (None, OWN_PACE, *self._selected):
             return Pace(decision.pace, ANOTHER_SITE)

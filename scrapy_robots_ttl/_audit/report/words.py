@@ -1,5 +1,6 @@
 """What the table and the HTML page both say. The reader may be a site's owner, not a user."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime, timezone
 from typing import NamedTuple
@@ -7,26 +8,32 @@ from typing import NamedTuple
 from ..._gate.decision import Reason
 from ..._gate.passage import Fate
 from ..._origin import host_of, target_of
-from ..entries import OWN_PACE
+from ..entries import OWN_PACE, DecisionLine
 from ..log import UNCHECKED
-from .site import ANOTHER_SITE, FAILED, UNKNOWN, Change, Pace, Site
+from ..pace import CLOCK_SLACK
+from .site import ANOTHER_SITE, FAILED, UNKNOWN, Change, Pace, PacedRequests, Site
 
 NOTHING = "-"
 #: The rules behind one outcome, and a diff, are cut after this many rows. JSON has them all.
 _MAX_ROWS = 30
 _MAX_USER_AGENTS = 5
 _MAX_TEXT = 200
+#: The name of a parameter that may hold a secret, also in a URL inside another, and its value.
+_SECRET = re.compile(
+    r"((?:(?i:token|secret|passw|passphrase|credential|signature|sess|authoriz)"
+    r"|(?i:key|pass|pwd|sig|auth|sid|jwt)s?(?![a-z]))[\w.%\[\]-]{0,40}?(?:=|%3[dD]))[^&#]+"
+)
 _FATES: dict[str, str] = {
     Fate.SENT: "sent",
     Fate.REFUSED: "refused",
-    Fate.KEPT: "put off",
+    Fate.KEPT: "kept for later",
     Fate.CACHED: "from cache",
-    Fate.WITHHELD: "fetched, then discarded",
+    Fate.WITHHELD: "page discarded",
     Fate.DELIVERED: "page passed on",
 }
 _REASONS: dict[str, str] = {
     Reason.ALLOWED: "robots.txt allows it",
-    Reason.NO_RULES: "the site gives no robots.txt",
+    Reason.NO_RULES: "the site has no robots.txt",
     Reason.STALE: "the last readable robots.txt allows it",
     Reason.OVERRIDDEN: "the operator overrode the rules",
     Reason.FAIL_OPEN: "robots.txt could not be read",
@@ -79,6 +86,11 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def masked(url: str) -> str:
+    """A report is made to be passed on, so it shows no key, token or password."""
+    return _SECRET.sub(r"\1***", url)
+
+
 def _cut(text: str) -> str:
     return text[:_MAX_TEXT] + "..." if len(text) > _MAX_TEXT else text
 
@@ -100,45 +112,93 @@ def pace_of(site: Site) -> str:
 def overview_row(site: Site) -> tuple[str, ...]:
     counts = {
         "too fast": len(site.too_fast),
-        "without consent": site.without_consent,
+        "during a pause": len(site.in_pause),
+        "without consent": site.without_consent + site.used_although_reserved,
+        "by browser": site.by_browser,
         "rule changes": len(site.changes),
         "pauses": sum(pauses.count for pauses in site.pauses.values()),
     }
+    notes = [f"{what}: {count:,}" for what, count in counts.items() if count]
+    if site.denials:
+        notes.append("robots.txt denied")
+    if _is_pace_unknown(site):
+        notes.append("pace unknown")
     return (
         site.origin,
         f"{site.sent:,}",
         f"{site.refused:,}",
         pace_of(site),
         seconds(site.least_gap),
-        ", ".join(f"{what}: {count:,}" for what, count in counts.items() if count),
+        ", ".join(notes),
     )
 
 
 def tone(site: Site) -> str:
     if site.has_faults:
         return "faults"
-    return UNKNOWN if site.old_decisions else "fine"
+    unknowns = (site.old_decisions, site.by_browser, site.denials, _is_pace_unknown(site))
+    return UNKNOWN if any(unknowns) else "fine"
 
 
 def headline(site: Site) -> str:
-    """Whether the rules and the pace were kept."""
-    if not site.sent:
-        return "No page was requested from the site."
-    consent = "No disallowed URL was requested."
+    """Whether the rules and the pace were kept. It claims nothing that the log does not know."""
+    return " ".join([*_on_consent(site), *_on_pace(site), *_on_browser(site)])
+
+
+def _on_consent(site: Site) -> Iterator[str]:
     if site.without_consent:
         requests = counted(site.without_consent, "request")
-        consent = f"{requests} went out without the consent of robots.txt."
-    return f"{consent} {_pace_headline(site)}"
+        yield f"{requests} went out without the consent of robots.txt."
+    elif not site.sent and not site.redirected:
+        yield "No page was requested from the site."
+    elif site.by_browser:
+        yield "The log shows no request for a disallowed URL."
+    elif not site.denials:
+        yield "No disallowed URL was requested."
+    if site.denials:
+        causes = ", ".join(sorted(map(masked, site.denials - {UNKNOWN}))) or "cause unknown"
+        yield f"The site would not hand over its robots.txt ({causes}), which counts as no rules."
+    if site.used_although_reserved:
+        pages = counted(site.used_although_reserved, "page")
+        yield f"The crawl used {pages} that the site reserves."
 
 
-def _pace_headline(site: Site) -> str:
+def _on_pace(site: Site) -> Iterator[str]:
     if site.too_fast:
-        return f"{counted(len(site.too_fast), 'request')} came sooner than the pace allowed."
-    if all(one.seconds == 0 for one in site.paces):
-        return "No pace was asked for."
+        yield f"{counted(len(site.too_fast), 'request')} came sooner than the pace allowed."
+    if site.in_pause:
+        yield f"{counted(len(site.in_pause), 'request')} came during a pause that was asked for."
+    if site.too_fast or site.in_pause or not site.sent:
+        return
+    if _is_pace_unknown(site):
+        yield "Whether every request kept the pace is unknown."
+    elif any(_has_shorter_gap(pace, paced) for pace, paced in site.paces.items()):
+        yield "Each run kept the pace; the least gap lies between two runs."
+    elif any(pace.seconds for pace in site.paces):
+        yield "The pace was kept."
+    else:
+        yield "No pace applied to any request."
+    if site.pauses:
+        yield "No request came during a pause."
+
+
+def _is_pace_unknown(site: Site) -> bool:
     if site.old_decisions:
-        return "Whether every request kept the pace is unknown."
-    return "The pace was kept."
+        return any(pace.seconds != 0 for pace in site.paces)
+    return any(pace.seconds is None for pace in site.paces)
+
+
+def _has_shorter_gap(pace: Pace, paced: PacedRequests) -> bool:
+    """Without a fault: two runs have two clocks, and do not share a minimum of the user's own."""
+    return paced.least_gap is not None and paced.least_gap < (pace.seconds or 0) - CLOCK_SLACK
+
+
+def _on_browser(site: Site) -> Iterator[str]:
+    if site.by_browser:
+        yield (
+            f"A browser fetched {counted(site.by_browser, 'page')}; the images, scripts and "
+            "other URLs that it loaded along the way are not in the log."
+        )
 
 
 def headline_of_all(tones: list[str]) -> tuple[str, str]:
@@ -146,11 +206,12 @@ def headline_of_all(tones: list[str]) -> tuple[str, str]:
     if "faults" in tones:
         return "faults", (
             f"On {counted(tones.count('faults'), 'site')}, listed first, requests came "
-            "too soon or went out without the consent of robots.txt."
+            "too soon or went without the site's consent."
         )
     if UNKNOWN in tones:
         return UNKNOWN, (
-            "No disallowed URL was requested. Whether each request kept the pace is unknown."
+            "The log shows no disallowed URL and no request that came too soon. For "
+            f"{counted(tones.count(UNKNOWN), 'site')} it does not tell all; see the notes below."
         )
     return "fine", "No disallowed URL was requested, and no request came too soon."
 
@@ -195,13 +256,20 @@ def _decisions(site: Site) -> Table:
         of_this_fate = [found for found in commonest if found.first.fate == fate]
         for found in of_this_fate[:_MAX_ROWS]:
             first = found.first
-            why = _REASONS.get(first.reason, first.reason)
             rule = _cut(first.rule.text) if first.rule else NOTHING
-            rows.append((f"{found.count:,}", outcome, why, rule, _cut(target_of(first.url))))
+            example = _cut(masked(target_of(first.url)))
+            what = f"redirect followed, {outcome}" if first.redirected_from else outcome
+            rows.append((f"{found.count:,}", what, _why(first), rule, example))
         if rest := [found.count for found in of_this_fate[_MAX_ROWS:]]:
             rows.append((f"{sum(rest):,}", outcome, counted(len(rest), "other rule"), "", ""))
     headings = ("count", "outcome", "why", "rule", "such as")
     return Table("Requests, and the rules behind them", headings, rows)
+
+
+def _why(decision: DecisionLine) -> str:
+    if not decision.was_denied:
+        return _REASONS[decision.reason]
+    return f"robots.txt denied: {masked(decision.denial or 'cause unknown')}"
 
 
 def _paces(site: Site) -> Table:
