@@ -11,14 +11,14 @@ from ._settings import components
 def switch_on(crawl: Crawl) -> None:
     """Each feature attaches itself to the crawl."""
     config, settings = crawl.config, crawl.crawler.settings
+    if config.stance.purposes:
+        from ._purposes import setup
+
+        setup.switch_on(crawl)
     if config.has_surfaces:
         from ._surfaces.watch import SurfaceWatch
 
         SurfaceWatch(crawl)
-    if config.usage_files and config.stance.purposes:
-        from ._purposes.usage_files import UsageFiles
-
-        crawl.rules.usage_files = UsageFiles(crawl)
     if settings["JOBDIR"] and job_directory().is_resumed(settings):
         crawl.pacer.assume_every_host_was_just_asked()
     if settings["JOBDIR"] or components.is_on_scrapy_redis(settings):

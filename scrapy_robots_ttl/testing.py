@@ -9,6 +9,7 @@ from scrapy.settings import Settings
 from scrapy.utils.project import get_project_settings
 
 from ._origin import origin_of
+from ._purposes.reservations import Reservations
 from ._robotstxt.agent import product_token
 from ._robotstxt.groups import Group
 from ._robotstxt.lines import is_text
@@ -53,7 +54,9 @@ def assert_surfaces_agree(
     body = Path(robots_file).read_bytes()
     if not is_text(body):
         raise AssertionError(f"{robots_file} is not text. Is it still compressed?")
-    problems = list(_problems(surfaces, origin, Group(body, token, read_stance(settings))))
+    problems = list(
+        _problems(surfaces, origin, Group(body, token, Reservations(read_stance(settings))))
+    )
     if problems:
         taken_as = (
             f", taken as the file of {origin} (if it is not, pass origin=)," if origin else ""

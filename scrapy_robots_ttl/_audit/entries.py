@@ -10,8 +10,7 @@ from .._gate.decision import BY_RULE, WITHOUT_CONSENT, Reason
 from .._gate.passage import Fate
 from .._origin import host_of, origin_of
 from .._robotstxt.groups import Rule
-from .._robotstxt.labels import Purpose, UsagePolicy
-from .._settings.words import UsageFileKind
+from .._settings.words import Purpose, UsageFileKind, UsagePolicy
 from .log import FORMAT, UNCHECKED
 
 #: The value of ``pace_asked_by`` for a pace that the user has set.

@@ -6,11 +6,12 @@ from functools import lru_cache
 from .._cli.spool import Spool
 from .._gate.decision import Reason
 from .._purposes.files import UsageFile
+from .._purposes.reservations import Reservations
 from .._robotstxt.groups import Group
-from .._robotstxt.labels import Purpose, UsagePolicy
 from .._rules.effective import EffectiveRules, ParsedFile
 from .._rules.policy import RulesState
 from .._rules.record import RobotsFile
+from .._settings.words import Purpose, UsagePolicy
 from .entries import Damage, DecisionLine, FileLine, UsageFileName
 
 CHANGED_FILE = Damage("changed_file", "the body does not match its sha256")
@@ -76,7 +77,7 @@ class RecordedFiles:
 
     def _parse(self, sha256: str, agent: str, usage: UsagePolicy, parser: str | None) -> ParsedFile:
         body = next(self._bodies.get(sha256))
-        group = (_AllowedByOtherParser if parser else Group)(body, agent, usage)
+        group = (_AllowedByOtherParser if parser else Group)(body, agent, Reservations(usage))
         return ParsedFile(RobotsFile(body, source="", status=200, fetched_at=0.0), group)
 
     def _read_usage_file(

@@ -17,8 +17,8 @@ from .._gate.reasons import rule_words
 from .._gate.verdict import VerdictPolicy, judge
 from .._purposes import page
 from .._robotstxt.groups import as_rule
-from .._robotstxt.labels import Purpose
 from .._settings import values
+from .._settings.words import Purpose
 from .._surfaces.registry import Registry
 from . import reader
 from .entries import Damage, DecisionLine, FileLine, PauseLine

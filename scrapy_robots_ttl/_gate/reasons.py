@@ -64,6 +64,8 @@ def sentence(decision: Decision, effective: EffectiveRules, policy: VerdictPolic
         max_delay=policy.max_delay,
         cause=shown(effective.trouble.reason) if effective.trouble else "",
     )
+    if agent := _other_agent(decision, effective):
+        words += f", a rule for {agent} that we obey by ROBOTS_TTL_ALSO_OBEY"
     if decision.surface and decision.surface.alternative and effective.parsed and policy.surfaces:
         other = policy.surfaces[decision.surface.alternative]
         words += f"; use surface '{other.name}' ({shown(other.template)}) instead"
@@ -79,7 +81,15 @@ def in_short(decision: Decision, effective: EffectiveRules) -> str:
         )
     elif effective.parsed is not None:
         words = rule_words(decision.rule) if effective.parsed.copy.is_file else "no robots.txt"
+    if agent := _other_agent(decision, effective):
+        words += f", a rule for {agent}"
     return "; ".join(filter(None, (words, trouble_words(effective))))
+
+
+def _other_agent(decision: Decision, effective: EffectiveRules) -> str | None:
+    if decision.reason is not Reason.RESERVED or effective.parsed is None:
+        return None
+    return effective.parsed.group.reserving_agent(decision.url)
 
 
 def rule_words(rule: Rule | None) -> str:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from .._robotstxt.groups import Rule
-from .._robotstxt.labels import Purpose
-from .._settings.words import UsageFileKind
+from .._settings.words import Purpose, UsageFileKind
 from . import rsl
 from .tdmrep import TdmRep
 

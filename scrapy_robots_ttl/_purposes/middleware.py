@@ -29,15 +29,14 @@ from .._markup import is_sitemap, root_element
 from .._middleware import crawl_of
 from .._origin import is_robots_txt, without_credentials
 from .._robotstxt.groups import Group, Rule
-from .._robotstxt.labels import Purpose
 from .._rules.effective import EffectiveRules
 from .._rules.policy import RulesState
-from .._rules.report import tell_of_malformed
 from .._settings import components
 from .._settings.config import read_setting
-from .._settings.words import UsageAction
+from .._settings.words import Purpose, UsageAction
 from . import page
 from .media import judge_stored_media
+from .setup import tell_of_malformed
 from .tags import PageTags, Signal, licenses_in_link_header, read_tags
 
 _MAX_SITEMAPS = 50_000

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 
-from .._robotstxt.labels import IMAGE_LABELS, INDEXING_LABELS, LABELS, Purpose, statement
 from .._rules.outcome import http_date
+from .._settings.words import Purpose
+from .labels import IMAGE_LABELS, INDEXING_LABELS, LABELS, statement
 from .tags import Signal as Signal
 
 HEADERS = ("Content-Usage", "Content-Signal", "Content-Signals", "X-Robots-Tag", "tdm-reservation")

@@ -15,8 +15,9 @@ import lxml.etree
 from .._markup import ascii_compatible, root_element
 from .._origin import is_http, origin_of, target_of
 from .._robotstxt.groups import Rule
-from .._robotstxt.labels import LABELS, PARTIAL_LABELS, Purpose
 from .._robotstxt.patterns import Glob, Paths, pattern_globs, targets_of
+from .._settings.words import Purpose
+from .labels import LABELS, PARTIAL_LABELS
 
 MAX_BYTES = 512 * 1024
 

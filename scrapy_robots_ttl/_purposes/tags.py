@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._markup import ascii_compatible
-from .._robotstxt.labels import LABELS
+from .labels import LABELS
 
 _RSL_TYPE = "application/rsl+xml"
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._robotstxt.groups import Rule
-from .._robotstxt.labels import LABELS, Purpose
 from .._robotstxt.patterns import Glob, Paths, pattern_globs
+from .._settings.words import Purpose
+from .labels import LABELS
 
 PATH = "/.well-known/tdmrep.json"
 MAX_BYTES = 512 * 1024

@@ -1,17 +1,19 @@
 """What a robots.txt says to one agent."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 from .._text import shown
 from .agent import ANY, leading_token, product_token
-from .labels import LABELS, VENDOR_TOKENS, Purpose, UsagePolicy, malformed, reserving_layers
 from .lines import DELAY_KINDS, RULE_KINDS, SIGNAL_KINDS, Line, read_lines, seconds_of
 from .patterns import Paths, rule_globs
 
-_NOTABLE_AGENTS = frozenset([*LABELS["user-agent"], *VENDOR_TOKENS])
-_NO_PURPOSE = UsagePolicy()
-_EVERY_PURPOSE = UsagePolicy(frozenset(Purpose))
+#: The group of this agent says what may be used for AI training, by whoever it is.
+TRAINING_TOKEN = "__usage_ai-training"
+#: Enough to tell a crawl with no purpose that a signal reserves something.
+_SAYS_NO = re.compile(r'[=:]\s*"?(?:no?|immediate|reference)\b', re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,12 +36,38 @@ def as_rule(line: Line) -> Rule:
     return Rule(line.number, line.text, line.kind == "allow")
 
 
+class Layer(NamedTuple):
+    """One mechanism's answer for one purpose, as Allow and Disallow rules: a no disallows."""
+
+    paths: Paths
+    #: The line behind each rule of *paths*.
+    lines: list[Line]
+    #: Those of the lines that say no.
+    noes: list[Line]
+    #: The agent that the lines are for, if they count only through ROBOTS_TTL_ALSO_OBEY.
+    agent: str | None = None
+
+
+class ReservationReader(Protocol):
+    """How a crawl with a purpose reads what a file reserves."""
+
+    #: The other agents whose groups it looks at.
+    agents: frozenset[str]
+
+    def layers(
+        self, records: Sequence[Line], rules_by_agent: Mapping[str, list[Line]]
+    ) -> tuple[Layer, ...]:
+        """A layer for each signal, and each other agent's group, that says no somewhere."""
+
+    def malformed(self, records: Sequence[Line]) -> tuple[Line, ...]: ...
+
+
 class Group:
     """All that one file says to one product token, its groups merged."""
 
-    def __init__(self, body: bytes, agent: str, policy: UsagePolicy = _NO_PURPOSE) -> None:
-        other_agents = (_NOTABLE_AGENTS | policy.also_obey) - {agent}
-        by_agent, site_wide = _grouped(read_lines(body), other_agents | {agent, ANY})
+    def __init__(self, body: bytes, agent: str, reader: ReservationReader | None = None) -> None:
+        other_agents = (reader.agents if reader else {TRAINING_TOKEN}) - {agent}
+        by_agent, site_wide = _grouped(read_lines(body), {*other_agents, agent, ANY})
         lines = by_agent.get(agent, by_agent.get(ANY, []))
         if any(map(_names_a_license, lines)):
             site_wide = [line for line in site_wide if line.kind != "license"]
@@ -71,14 +99,15 @@ class Group:
             token for token, rules in other_rules.items() if _of_kind(rules, "disallow")
         )
         #: Each refuses some paths for the crawl's purpose.
-        self.layers = reserving_layers(self.records, other_rules, policy)
+        self.layers = reader.layers(self.records, other_rules) if reader else ()
         #: For a crawl with a purpose: the signals that cannot be read.
-        self.malformed = tuple(malformed(self.records)) if policy.purposes else ()
+        self.malformed = reader.malformed(self.records) if reader else ()
         #: For a crawl with no purpose: a line that says no to some purpose.
         self.first_reservation: Line | None = None
-        if not policy.purposes and (self.records or other_rules):
-            layers = reserving_layers(self.records, other_rules, _EVERY_PURPOSE)
-            self.first_reservation = layers[0].noes[0] if layers else None
+        if reader is None:
+            noes = [line for line in _of_kind(lines, *SIGNAL_KINDS) if _SAYS_NO.search(line.value)]
+            noes += _of_kind(other_rules.get(TRAINING_TOKEN, []), "disallow")
+            self.first_reservation = noes[0] if noes else None
 
     @property
     def rules(self) -> list[Line]:
@@ -110,6 +139,10 @@ class Group:
                 return as_rule(layer.lines[index])
         return None
 
+    def reserving_agent(self, url: str) -> str | None:
+        """The other crawler whose rule :meth:`reservation_for` gives, if it is such a rule."""
+        return next((one.agent for one in self.layers if one.paths.refusing(url) is not None), None)
+
     def permits(self, url: str) -> bool:
         """Allowed, and not reserved."""
         return self.allows(url) and not self.is_reserved(url)
@@ -122,9 +155,7 @@ class Group:
         return self.rule_for(url)
 
 
-def _grouped(
-    lines: Iterable[Line], wanted: frozenset[str]
-) -> tuple[dict[str, list[Line]], list[Line]]:
+def _grouped(lines: Iterable[Line], wanted: set[str]) -> tuple[dict[str, list[Line]], list[Line]]:
     """The lines for each of the *wanted* agents that has a group, and those for everyone.
 
     By RFC 9309 only a rule ends a run of User-agent lines, so here both agents get the Disallow.

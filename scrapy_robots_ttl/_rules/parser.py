@@ -12,8 +12,7 @@ from scrapy.utils.misc import build_from_crawler, load_object
 from scrapy.utils.python import to_unicode
 
 from .._robotstxt.agent import product_token
-from .._robotstxt.groups import Group
-from .._robotstxt.labels import UsagePolicy
+from .._robotstxt.groups import Group, ReservationReader
 from .effective import ParsedFile
 from .record import RobotsFile
 
@@ -26,9 +25,9 @@ class _ForeignGroup(Group):
     """Another parser gives the verdict. It cannot say by which rule."""
 
     def __init__(
-        self, body: bytes, user_agent: str, stance: UsagePolicy, parser: RobotParser
+        self, body: bytes, user_agent: str, reader: ReservationReader | None, parser: RobotParser
     ) -> None:
-        super().__init__(body, product_token(user_agent), stance)
+        super().__init__(body, product_token(user_agent), reader)
         self.parser = parser
         self._user_agent = user_agent
 
@@ -68,9 +67,10 @@ class _OurParser(RobotParser):
 
 
 class Parser:
-    def __init__(self, crawler: Crawler, stance: UsagePolicy) -> None:
+    def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
-        self._stance = stance
+        #: Set by a crawl with a purpose.
+        self.reservations: ReservationReader | None = None
         self._class = load_object(crawler.settings["ROBOTSTXT_PARSER"])
         self.is_foreign = self._class is not ProtegoRobotParser
         if self.is_foreign:
@@ -83,9 +83,9 @@ class Parser:
         group = self._alive.get(key)
         if group is None:
             if self.is_foreign:
-                group = _ForeignGroup(copy.body, user_agent, self._stance, self._foreign(copy))
+                group = _ForeignGroup(copy.body, user_agent, self.reservations, self._foreign(copy))
             else:
-                group = Group(copy.body, key[1], self._stance)
+                group = Group(copy.body, key[1], self.reservations)
             self._alive[key] = group
         return group
 

@@ -7,7 +7,6 @@ from .._channels import Channels
 from .._origin import host_of
 from .._robotstxt.change import RulesChange
 from .._robotstxt.groups import Group, Rule, as_rule
-from .._robotstxt.labels import VENDOR_TOKENS, Purpose, UsagePolicy
 from .._settings.config import Config
 from .._text import shown
 from .context import Query
@@ -43,7 +42,7 @@ class RulesReport:
                 f"{shown(host)} asks for {group.delay:g} s between requests: "
                 f'"{shown(line.text)}" (line {line.number}).',
             )
-        _tell_of_purposes(self._channels, self._config.stance, origin, group)
+        _tell_of_unheeded_reservation(self._channels, origin, group)
 
     def changed(self, change: RulesChange) -> None:
         self._channels.count("rules_changed")
@@ -123,39 +122,6 @@ def _listed(rules: tuple[Rule, ...]) -> str:
     if len(rules) > _MAX_LINES_SHOWN:
         return f"{words} and {len(rules) - _MAX_LINES_SHOWN} more"
     return words
-
-
-def _tell_of_purposes(channels: Channels, stance: UsagePolicy, origin: str, group: Group) -> None:
-    if not stance.purposes:
-        _tell_of_unheeded_reservation(channels, origin, group)
-        return
-    for malformed in group.malformed:
-        tell_of_malformed(channels, origin, malformed.text)
-    if stance.purposes != {Purpose.SEARCH}:
-        _tell_of_vendor_groups(channels, stance, origin, group)
-
-
-def tell_of_malformed(channels: Channels, origin: str, text: str) -> None:
-    channels.log_once(
-        logging.WARNING,
-        "malformed statements",
-        (origin, text),
-        f"{shown(origin)} states '{shown(text)}', which is malformed or has no label that we "
-        "know. What cannot be read in it says nothing.",
-    )
-
-
-def _tell_of_vendor_groups(
-    channels: Channels, stance: UsagePolicy, origin: str, group: Group
-) -> None:
-    not_obeyed = set(group.notable_agents) - stance.also_obey
-    vendors = [token for token in VENDOR_TOKENS if token in not_obeyed]
-    if vendors and channels.is_first("vendors", *vendors):
-        channels.log(
-            logging.INFO,
-            f"{shown(origin)}/robots.txt has rules for {', '.join(vendors)}. They do not bind "
-            "other crawlers; to obey them, list them in ROBOTS_TTL_ALSO_OBEY.",
-        )
 
 
 def _tell_of_unheeded_reservation(channels: Channels, origin: str, group: Group) -> None:

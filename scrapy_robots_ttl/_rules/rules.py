@@ -59,7 +59,7 @@ class Rules:
         self.agents = UserAgents(
             default_user_agent(crawler.settings, crawler.spider), lambda: crawl.engine.others_follow
         )
-        parser = Parser(crawler, config.stance)
+        self.parser = parser = Parser(crawler)
         self.parser_name = str(crawler.settings["ROBOTSTXT_PARSER"]) if parser.is_foreign else None
         if config.mode.saved_file is not None:
             path, data = config.mode.saved_file

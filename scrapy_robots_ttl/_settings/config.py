@@ -13,7 +13,6 @@ from scrapy.utils.python import to_unicode, without_none_values
 
 from .._origin import host_of, origin_of
 from .._robotstxt.agent import product_token
-from .._robotstxt.labels import Purpose, UsagePolicy
 from .._runtime import logger
 from .._text import shown
 from ..stores._default import DefaultFile
@@ -28,8 +27,10 @@ from .words import (
     HostSettings,
     Keep,
     PaceBy,
+    Purpose,
     UsageAction,
     UsageFileKind,
+    UsagePolicy,
 )
 
 PREFIX = "ROBOTS_TTL_"

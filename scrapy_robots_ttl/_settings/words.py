@@ -40,6 +40,20 @@ class CloseScope(Word):
     ORIGIN = "origin"
 
 
+class Purpose(Word):
+    SEARCH = "search"
+    AI_INPUT = "ai-input"
+    AI_TRAIN = "ai-train"
+
+
+@dataclass(frozen=True)
+class UsagePolicy:
+    """What a crawl is for, and the other crawlers' tokens whose groups it obeys for that."""
+
+    purposes: frozenset[Purpose] = frozenset()
+    also_obey: frozenset[str] = frozenset()
+
+
 class UsageAction(Word):
     WITHHOLD = "withhold"
     DROP_ITEMS = "drop_items"

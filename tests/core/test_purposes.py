@@ -4,9 +4,10 @@ import pytest
 
 from scrapy_robots_ttl._markup import root_element
 from scrapy_robots_ttl._purposes import page
+from scrapy_robots_ttl._purposes.reservations import Reservations
 from scrapy_robots_ttl._purposes.tags import Signal, read_tags
 from scrapy_robots_ttl._robotstxt.groups import Group
-from scrapy_robots_ttl._robotstxt.labels import Purpose, UsagePolicy
+from scrapy_robots_ttl._settings.words import Purpose, UsagePolicy
 from scrapy_robots_ttl._surfaces.drift import examine
 from scrapy_robots_ttl._surfaces.registry import Registry, Surface
 
@@ -29,7 +30,7 @@ def spelled(text):
 
 def group(text, purpose, also_obey=()):
     stance = UsagePolicy(frozenset({Purpose(purpose)} if purpose else ()), frozenset(also_obey))
-    return Group("\n".join(spelled(text)).encode(), "shelfbot", stance)
+    return Group("\n".join(spelled(text)).encode(), "shelfbot", Reservations(stance))
 
 
 @pytest.mark.parametrize(
@@ -96,6 +97,8 @@ def test_what_a_robots_txt_reserves(text, path, purpose, is_reserved):
     assert found.permits(path) is not is_reserved
     assert (found.reservation_for(path) is not None) is is_reserved
     assert group(text, None).permits(path)
+    without_purpose = Group("\n".join(spelled(text)).encode(), "shelfbot")
+    assert without_purpose.first_reservation is not None or not is_reserved
 
 
 @pytest.mark.parametrize(

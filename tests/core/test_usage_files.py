@@ -8,11 +8,10 @@ from scrapy_robots_ttl import Rule
 from scrapy_robots_ttl._purposes import rsl, tdmrep
 from scrapy_robots_ttl._purposes.files import UsageFile
 from scrapy_robots_ttl._purposes.usage_files import _as_found
-from scrapy_robots_ttl._robotstxt.labels import Purpose
 from scrapy_robots_ttl._rules.effective import Document
 from scrapy_robots_ttl._rules.policy import RulesState
 from scrapy_robots_ttl._rules.record import RobotsFile
-from scrapy_robots_ttl._settings.words import UsageFileKind
+from scrapy_robots_ttl._settings.words import Purpose, UsageFileKind
 
 SITE = "https://shop.example"
 LICENSE_URL = SITE + "/license.xml"

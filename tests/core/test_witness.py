@@ -6,8 +6,9 @@ import random
 import pytest
 
 from scrapy_robots_ttl import Surface
+from scrapy_robots_ttl._purposes.reservations import Reservations
 from scrapy_robots_ttl._robotstxt.groups import Group
-from scrapy_robots_ttl._robotstxt.labels import Purpose, UsagePolicy
+from scrapy_robots_ttl._settings.words import Purpose, UsagePolicy
 from scrapy_robots_ttl._surfaces.drift import examine, overlaps_of, turned
 from scrapy_robots_ttl._surfaces.registry import Registry
 from scrapy_robots_ttl._surfaces.witness import search_of
@@ -213,7 +214,9 @@ def test_which_rule_is_reported_beside_the_accepted(rules, accept, reported):
     surface = Surface("post", "/post/{name:slug}", accept=accept)
     body = "\n".join(["User-agent: *", "Disallow: /private", *rules]).encode()
     stance = UsagePolicy(frozenset({Purpose("ai-train")}), frozenset({"ccbot"}))
-    drift, is_proven = examine(Registry([surface]), surface, SITE, Group(body, "bot", stance))
+    drift, is_proven = examine(
+        Registry([surface]), surface, SITE, Group(body, "bot", Reservations(stance))
+    )
     assert (drift and drift.rule.text) == reported
     assert is_proven
 

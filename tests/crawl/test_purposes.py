@@ -166,6 +166,16 @@ async def test_a_reservation_in_mid_crawl_is_a_change_and_a_drift(site, added):
     assert (site.pages, drift.kind, list(change.surfaces)) == (["/b/1"], "narrowed", ["b"])
 
 
+async def test_a_refusal_by_another_crawler_s_rule_says_whose_it_is(site, caplog):
+    site.robots = RESERVING + "User-agent: CCBot\nUser-agent: GPTBot\nDisallow: /b\n"
+    run = await crawl([site.url + "/b", site.url + "/reviews"], also_obey="GPTBot", **TRAIN)
+    by_other, by_ours = sorted(run.errors, key=lambda error: error.decision.url)
+    assert by_other.decision.why == "line 6: Disallow: /b (reserved), a rule for gptbot"
+    assert "a rule for gptbot that we obey by ROBOTS_TTL_ALSO_OBEY" in str(by_other)
+    assert any("a rule for gptbot" in line for line in logged(caplog, "INFO"))
+    assert "a rule for" not in str(by_ours)
+
+
 async def test_what_is_malformed_or_for_a_vendor_is_reported_once(site, caplog):
     site.robots = RULES + "Content-Usage: train-ai=no\nUser-agent: GPTBot\nDisallow: /\n"
     site.page = Reply(headers={"tdm-reservation": "true"})

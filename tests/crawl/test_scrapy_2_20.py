@@ -7,8 +7,9 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Headers
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 
-from tests.support.crawling import crawl, sleep, until
-from tests.support.site import in_turn, paced, status
+from scrapy_robots_ttl import NofollowMiddleware
+from tests.support.crawling import Follower, crawl, links, sleep, until
+from tests.support.site import Reply, in_turn, paced, status
 
 
 class Delays(Downloader):
@@ -62,6 +63,40 @@ async def test_so_does_a_request_s_user_agent(site, headers_keep_their_case):
     site.robots = "User-agent: otherbot\nDisallow: /\n"
     await crawl([scrapy.Request(site.url, headers={"user-agent": "otherbot/2"})])
     assert site.pages == []
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        {"x-robots-tag": "noai"},
+        {"tdm-reservation": "1"},
+        {"content-usage": "train-ai=n"},
+        {"content-signal": "ai-train=no"},
+        {"link": "</terms>; rel=license; type=application/rsl+xml"},
+    ],
+    ids=lambda header: next(iter(header)),
+)
+async def test_and_a_reservation(site, headers_keep_their_case, header):
+    site.page, site.routes["/terms"] = Reply(headers=header), status(404)
+    run = await crawl([site.url], purpose="ai-train")
+    assert [error.decision.reason for error in run.errors] == ["reserved"]
+
+
+async def test_and_nofollow(site, headers_keep_their_case):
+    site.page = Reply(links("/a"), headers={"x-robots-tag": "nofollow"})
+    await crawl([site.url], spider=Follower, nofollow=True)
+    assert site.pages == ["/"]
+
+
+async def test_an_errback_s_output_passes_the_spider_middleware_with_no_response(site):
+    output, passed = [{"an": "item"}, scrapy.Request(site.url)], []
+
+    async def work(spider):
+        middleware = spider.crawler.get_spider_middleware(NofollowMiddleware)
+        passed.extend(middleware.process_spider_output(None, output))
+
+    await crawl(work, nofollow=True, purpose="ai-train", usage_action="drop_items")
+    assert passed == output
 
 
 async def test_a_second_ctrl_c_does_not_wait_for_media(site, monkeypatch):
