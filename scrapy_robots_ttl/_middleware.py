@@ -15,7 +15,6 @@ from scrapy.http import Response
 
 from . import _features
 from ._gate import asking
-from ._gate.commands import is_interactive
 from ._gate.crawl import Crawl
 from ._gate.decision import Decision, Reason
 from ._gate.engine import probe, set_frozen
@@ -53,7 +52,7 @@ class RobotsTTLMiddleware:
             )
         config = config_for_crawl(crawler, is_subclassed=cls is not RobotsTTLMiddleware)
         if not config.mode.inquiry:
-            refuse_settings_in_vain(config, settings, is_interactive=is_interactive())
+            refuse_settings_in_vain(config, settings)
         crawl = Crawl(crawler, config, Runtime())
         try:
             _features.switch_on(crawl)

@@ -8,11 +8,10 @@ import pytest
 
 import scrapy_robots_ttl
 from scrapy_robots_ttl._cli.exits import Exit
-from scrapy_robots_ttl._gate.closing import AUDIT_FAILED, KEPT, UNJUDGED
+from scrapy_robots_ttl._gate.closing import AUDIT_FAILED, JOB_FAILED, KEPT, UNJUDGED
 from scrapy_robots_ttl._gate.decision import Decision, Reason
 from scrapy_robots_ttl._gate.report import _STAT_OF
 from scrapy_robots_ttl._jobs.equality import DUPLICATES_STAT
-from scrapy_robots_ttl._jobs.results import JOB_FAILED
 from scrapy_robots_ttl._settings.config import PREFIX, SETTINGS
 from scrapy_robots_ttl._settings.words import CloseOn
 from scrapy_robots_ttl._surfaces.drift import Kind

@@ -1,4 +1,4 @@
-"""Telling a site that is down from one broken page, for ROBOTS_TTL_KEEP = ["unavailable"].
+"""Telling a site that is down from one broken page, so that its requests can be kept.
 
 Rules that are in date say nothing of whether their site is up. So when a page has used up its
 retries, robots.txt is fetched once more. If that fails too, or a maintenance page has replaced its
@@ -95,7 +95,8 @@ class DownSites:
             self._last_found_up[origin] = now
             if self.outages.pop(origin, None):
                 crawl.rules.report.outage_ended(origin)
-                crawl.queues.release(origin)
+                assert crawl.keeper is not None
+                crawl.keeper.release(origin)
             return None
         if origin not in self.outages:
             crawl.rules.report.site_is_down(origin, failure.reason)

@@ -9,9 +9,8 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
 
 from .._addon import install_guard
-from .._gate.closing import AUDIT_FAILED, KEPT, UNJUDGED
+from .._gate.closing import AUDIT_FAILED, JOB_FAILED, KEPT, UNJUDGED
 from .._gate.commands import on_first_crawler
-from .._jobs.results import JOB_FAILED
 from .._rules.hops import FETCH_KEY
 from .._settings import components
 from .._settings.mode import MODES, Mode

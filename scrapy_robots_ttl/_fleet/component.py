@@ -3,7 +3,8 @@
 import logging
 import math
 import threading
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakSet
@@ -13,14 +14,23 @@ from scrapy.exceptions import DontCloseSpider
 
 from .._gate.errors import one_line_errors
 from .._jobs.equality import DUPLICATES_STAT
-from .._jobs.results import JOB_FAILED, Feeds, call_when_finished, engine_slot
+from .._jobs.results import Feeds, call_when_finished, engine_slot
 from .._middleware import attach_for_queue
+from .._pace.lanes import is_start
 from .._pace.waiting import Queued, WaitReason
 from .._text import shown
 from .holds import FREE, Holds
 from .index import Index, cluster_error, refusal
 from .outbox import WARN_EVERY_SECONDS, Outbox
-from .script import Member, QueueScript, RequestCodec, is_forbidden, new_id, with_short_timeouts
+from .script import (
+    STARTS,
+    Member,
+    QueueScript,
+    RequestCodec,
+    is_forbidden,
+    new_id,
+    with_short_timeouts,
+)
 
 #: With nothing due, a worker asks this often whether another has pushed something.
 _POLL_SECONDS = 0.4
@@ -97,14 +107,12 @@ class RedisHostQueue:
         self._per_host = crawler.settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN")
         #: The queue's length at the last reconcile, less the pushes that we had made by then.
         self._length_less_pushes = 0
-        self._last_pop_was_empty = self._has_failed = False
+        self._last_pop_was_empty = False
         self._idle_since: float | None = None
         self._wake_at = self._warn_at = math.inf
         self._reap_from = -math.inf
 
         self._index.open()
-        for origin in self.kept():  # each run judges them again
-            self.release(origin)
         link.join(self)
         link.keep_in(self)
         call_when_finished(crawler, self._note_finished)
@@ -166,8 +174,12 @@ class RedisHostQueue:
     def has_due(self) -> bool:
         return True
 
-    def done(self, request: Request) -> None:
-        pass
+    def with_requests(self, origins: Collection[str]) -> set[str]:
+        """Also those that any worker has taken. While Redis is away or full, it is all."""
+        found = self._script.ask("with_requests", *origins)
+        if found is None or self._outbox:
+            return set(origins)
+        return set(map(self._script.text, found))
 
     def host_changed(self, name: str) -> None:
         host = self._policy.host(name)
@@ -184,18 +196,24 @@ class RedisHostQueue:
             member = Member(new_id(), self._codec.key_of(request), self._codec.dumps(request))
         except Exception as error:  # each serializer has errors of its own
             raise ValueError(error) from error
-        if self._script.change("set_aside", origin, -request.priority, member.stored()):
+        name = origin + STARTS if is_start(request) else origin
+        if self._script.change("set_aside", origin, name, -request.priority, member.stored()):
             self._crawler.stats.inc_value(DUPLICATES_STAT)
         self._already_stored.add(request)
 
-    def release(self, origin: str) -> None:
-        self._script.change("release", origin, self._policy.name_for(origin))
-        self._link.engine.wake()
+    def release(self, origin: str, *, starts: bool) -> bool:
+        name = origin + STARTS if starts else origin
+        return bool(
+            self._script.change("release", origin, name, self._policy.name_for(origin)) != 0
+        )
 
     def kept(self) -> dict[str, int]:
         fields = self._script.ask("kept") or []
-        pairs = zip(map(self._script.text, fields[::2]), fields[1::2], strict=True)
-        return {origin: int(count) for origin, count in pairs if not origin.startswith("#")}
+        counts: Counter[str] = Counter()
+        for name, count in zip(map(self._script.text, fields[::2]), fields[1::2], strict=True):
+            if not name.startswith("#"):
+                counts[name.removesuffix(STARTS)] += int(count)
+        return counts
 
     def queued(self) -> dict[str, Queued]:
         by_origin, cursor = {}, None
@@ -242,16 +260,18 @@ class RedisHostQueue:
         try:
             request = self._codec.loads(member.data)
         except Exception as error:  # such as a callback that the spider no longer has
-            self._link.log(
-                logging.ERROR,
+            self._link.lose(
+                origin,
+                "it could not be read from the queue",
                 f"A request of {shown(origin)} in Redis cannot be read, and is lost: "
                 f"{shown(repr(error))}. Has the spider changed since it was queued?",
             )
             return None
         if deaths <= _LAST_TRY:
             return request
-        self._link.log(
-            logging.ERROR,
+        self._link.lose(
+            origin,
+            "workers died while they had it",
             f"{shown(request.url)} is given up, and lost: {deaths} workers have died while they "
             "had it. See whether that page makes a worker crash or run out of memory.",
         )
@@ -269,7 +289,7 @@ class RedisHostQueue:
         A full Redis must forget them even before it has their new requests, or it never drains.
         """
         self._outbox.flush()
-        if self._script.failure or self._has_failed or not self._finished:
+        if self._script.failure or self._link.has_failed or not self._finished:
             return
         try:
             self._feeds.flush()
@@ -394,11 +414,7 @@ class RedisHostQueue:
             self._link.log(logging.WARNING, message)
 
     def _fail(self, message: str) -> None:
-        if not self._has_failed:
-            self._has_failed = True
-            self._link.log(logging.ERROR, f"{message} This worker stops.")
-            closing = self._crawler.engine.close_spider_async(reason=JOB_FAILED)
-            self._link.runtime.spawn(closing, until_close=False)
+        self._link.fail(f"{message} This worker stops.")
 
     def _close(self, close_scheduler: Callable[[str], object], reason: str) -> object:
         self._closed.set()

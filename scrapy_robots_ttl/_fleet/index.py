@@ -10,7 +10,7 @@ from .._pace.lanes import NO_ORIGIN, lane_of
 from .._pace.link import QueueLink
 from .._settings.values import ConfigError
 from .._text import shown
-from .script import ID_LENGTH, Member, QueueScript, RequestCodec, new_id, redis_errors
+from .script import ID_LENGTH, STARTS, Member, QueueScript, RequestCodec, new_id, redis_errors
 
 FORMAT = 3
 _BATCH = 200
@@ -92,7 +92,7 @@ class Index:
         """Index whatever is in Redis. It takes time, and can be repeated after a kill."""
         is_evicted = self._script.run("begin_rebuild")
         old, new = self._names_by_kind()
-        origins = sorted({*new["lane"], *new["kept"]})
+        origins = sorted({*new["lane"], *(name.removesuffix(STARTS) for name in new["kept"])})
         # The workers first, or their holds would look abandoned.
         self._script.run("add_workers", *new["taken"], *new["held"])
         damage = self._repair(origins)

@@ -7,14 +7,15 @@
 -- kept; equal requests have the same one, and it starts with `s` for a start request.
 --
 -- The requests:
---   lane:<origin>, kept:<origin>  members, scored by negated priority
+--   lane:<origin>                 members, scored by negated priority
+--   kept:<origin>                 the same for kept ones. `kept:<origin> starts` has the start requests
 --   taken:<worker>                by id, each member that a worker has popped, until its results are safe
 --   deaths                        by id, how many workers have died while they had the request
 -- The index, which `repair` can rebuild from them:
 --   hosts            the host of each origin that has a lane
 --   origins:<host>   its origins that have requests and are not held, in the order of their next
 --   due              when each host that has such origins, and is not held, is next due
---   counts, kept     the length of each lane, and of each origin's kept requests
+--   counts, kept     the length of each lane, and of each set of kept requests
 -- The workers:
 --   workers          until when each counts as alive
 --   pushes           how many each has made, plus one. A smaller number means that data is lost
@@ -33,7 +34,7 @@ local FORGET_HOST_AFTER = 3600 * 1000
 local FORGET_POPPED_AFTER = 24 * 3600 * 1000
 local PUT_OFF_FOR, MOST_PUT_OFF = 250, 20
 local PACE_STANDS_FOR = 60 * 1000
-local NO_ORIGIN = '(no origin)'
+local NO_ORIGIN, STARTS = '(no origin)', ' starts'
 -- Fields that are no origin or worker. If WHOLE is missing, Redis has evicted its key.
 local TOTAL, WHOLE = '#total', '#whole'
 
@@ -166,11 +167,11 @@ local function add_to_lane(origin, host, score, member)
   end)
 end
 
--- Returns 0, or 1 if an equal request is stored already.
-local function set_aside(origin, score, member)
+-- Add it to `kept:<name>`. Returns 0, or 1 if an equal request is stored already.
+local function set_aside(origin, name, score, member)
   local key = key_of(member)
   if key ~= '' and call('SADD', 'keys:' .. origin, key) == 0 then return 1 end
-  call('HINCRBY', 'kept', origin, call('ZADD', 'kept:' .. origin, score, member))
+  call('HINCRBY', 'kept', name, call('ZADD', 'kept:' .. name, score, member))
   return 0
 end
 
@@ -446,9 +447,11 @@ end
 
 steps.set_aside = set_aside
 
-function steps.release(origin, host)
-  local kept, lane = 'kept:' .. origin, 'lane:' .. origin
-  local counted, stored = count_of('kept', origin), call('ZCARD', kept)
+-- Move `kept:<name>` to the origin's lane. Returns how many requests that was.
+function steps.release(origin, name, host)
+  local kept, lane = 'kept:' .. name, 'lane:' .. origin
+  local counted, stored = count_of('kept', name), call('ZCARD', kept)
+  if counted + stored == 0 then return 0 end
   reindex(origin, host, function()
     call('ZUNIONSTORE', lane, 2, full_key(lane), full_key(kept))
   end)
@@ -456,7 +459,22 @@ function steps.release(origin, host)
   add_to_count(origin, math.max(counted, stored))
   if counted > stored then call('UNLINK', 'keys:' .. origin) end
   call('UNLINK', kept)
-  call('HDEL', 'kept', origin)
+  call('HDEL', 'kept', name)
+  return stored
+end
+
+-- The arguments are origins. Returns those with requests that are queued, or that a worker has.
+function steps.with_requests()
+  local is_taken, found = {}, {}
+  for _, name in ipairs(call('ZRANGE', 'workers', 0, -1)) do
+    for _, packed in ipairs(call('HVALS', 'taken:' .. name)) do
+      is_taken[cmsgpack.unpack(packed)[1]] = true
+    end
+  end
+  for origin in pairs(set_of_arguments(1)) do
+    if is_taken[origin] or count_of('counts', origin) > 0 then found[#found + 1] = origin end
+  end
+  return found
 end
 
 function steps.kept()
@@ -490,7 +508,7 @@ function steps.take_over(old_key)
     local removed = is_list and redis.call('LREM', old_key, -1, ARGV[i])
       or redis.call('ZREM', old_key, ARGV[i])
     if removed == 1 and key_of(member) ~= '' then
-      set_aside(origin, score, member)
+      set_aside(origin, origin, score, member)
     elseif removed == 1 then
       add_to_lane(origin, host, score, member)
     end
@@ -521,6 +539,13 @@ local function is_indexed(origin)
   return is_held(host) or call('ZSCORE', 'due', host)
 end
 
+-- Returns by how much the count of `kept:<name>` was too high.
+local function recount_kept(name)
+  local counted, stored = count_of('kept', name), call('ZCARD', 'kept:' .. name)
+  set_count('kept', name, stored)
+  return counted - stored
+end
+
 -- The arguments come in pairs of an origin and its host. Returns each origin whose index was
 -- wrong, with how many of its requests are lost.
 function steps.repair()
@@ -528,15 +553,13 @@ function steps.repair()
   for i = 3, #ARGV, 2 do
     local origin, host = ARGV[i], ARGV[i + 1]
     local missing = count_of('counts', origin) - call('ZCARD', 'lane:' .. origin)
-    local kept = call('ZCARD', 'kept:' .. origin)
-    local missing_kept = count_of('kept', origin) - kept
+    local missing_kept = recount_kept(origin) + recount_kept(origin .. STARTS)
     drop_unknown_holders(origin)
     drop_unknown_holders(host_of(origin))
     if missing ~= 0 or missing_kept ~= 0 or not is_indexed(origin) then
       local lost = math.max(missing, 0) + math.max(missing_kept, 0)
       damaged[#damaged + 1] = {origin, lost}
       add_to_count(origin, -missing)
-      set_count('kept', origin, kept)
       if lost > 0 then call('UNLINK', 'keys:' .. origin) end
       reindex(origin, host, function() end)
     end

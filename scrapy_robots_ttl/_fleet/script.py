@@ -23,6 +23,8 @@ T = TypeVar("T")
 #: Every call blocks the reactor, and scrapy-redis would wait 30 s, twice.
 _TIMEOUT_SECONDS = 2.0
 ID_LENGTH = 24
+#: After an origin, it names the origin's kept start requests.
+STARTS = " starts"
 
 
 def redis_errors() -> Any:

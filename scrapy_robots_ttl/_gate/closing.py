@@ -18,6 +18,8 @@ from .engine import incompatible
 AUDIT_FAILED = "robots_audit_failed"
 #: The finish reason when our hooks in Scrapy do not work.
 UNJUDGED = "robots_unjudged"
+#: The finish reason when a job or a fleet cannot store its requests or its items.
+JOB_FAILED = "robots_job_failed"
 #: The finish reason when only kept requests are left.
 KEPT = "robots_kept"
 

@@ -49,6 +49,12 @@ class Keeper(Protocol):
     def covers_outage(self, passage: Passage) -> bool:
         """Whether the request would be kept if its site were down."""
 
+    def release(self, origin: str) -> None:
+        """Have the origin's kept requests judged again."""
+
+    def release_next(self) -> bool:
+        """For an idle spider. True if kept requests were waiting for other requests to end."""
+
 
 class Crawl:
     def __init__(
@@ -86,7 +92,7 @@ class Crawl:
             raise
         self.pacer = Pacer(runtime, config, store, engine.wake, self.rules.can_load_more)
         self.pauses = Pauses(runtime, config, self.pacer, store)
-        self.queues = QueueLink(runtime, engine, self.pacer, channels, self.closer.halt)
+        self.queues = QueueLink(self)
         self.waiters = waiting.Waiters(self)
         self.own_sites = OwnSites(crawler, self.files.enter_context(closing(SiteTable())))
         self.down_sites = DownSites(self)
@@ -125,7 +131,7 @@ class Crawl:
             self.runtime.spawn(notices.listen(self))
 
     def _spider_idle(self) -> None:
-        if self.watcher.is_busy():
+        if (self.keeper and self.keeper.release_next()) or self.watcher.is_busy():
             raise DontCloseSpider
         self.alarms.announce_shut_out()
         if self.queues.kept():

@@ -78,7 +78,7 @@ class Gate:
         try:
             origin = origin_of(request.url)
         except ValueError:  # it is not HTTP, or check() will refuse it
-            return self._pass_without_origin(enqueue, request)
+            return self._engine.run_middlewares(enqueue, request)
         if request in self.passages:  # each of its downloads needs a passage of its own
             request = request.copy()
         passage = Passage(self._pacer.host_of(origin), origin, request, request.url)
@@ -452,7 +452,6 @@ class Gate:
     def _record_sent(self, passage: Passage) -> None:
         self.record(passage, Fate.SENT)
         passage.sent_at = self._crawl.runtime.monotonic()
-        self._crawl.queues.done(passage.request)
 
     # 6. The reply, before any middleware can retry it out of sight
 
@@ -548,8 +547,6 @@ class Gate:
             if not passage.was_dropped:
                 self._record_sent(passage)
             self._pacer.end_turn(passage, was_sent=True)
-        if not passage.was_sent:
-            self._crawl.queues.done(passage.request)
         if isinstance(result, Request) and isinstance(passage.reply, Response):
             self._pauses.note_redirect(passage, passage.reply, result.url)
         elif isinstance(result, Response) and not passage.is_usage_file:
@@ -557,7 +554,7 @@ class Gate:
         del self.passages[passage.request]
         self._pacer.depart(passage, was_checked=passage.stage is not Stage.ENTERED)
 
-    # Requests that have no passage
+    # Our own request for robots.txt, which has no passage
 
     async def _fetch_robots_txt(self, request: Request) -> Response | Request:
         """It goes past the download slots, where it would queue behind the pages that need it."""
@@ -573,12 +570,6 @@ class Gate:
                 return await self._engine.run_middlewares(download, request)
         finally:
             self._fetches.discard(request)
-
-    async def _pass_without_origin(self, enqueue: Download, request: Request) -> Response | Request:
-        try:
-            return await self._engine.run_middlewares(enqueue, request)
-        finally:
-            self._crawl.queues.done(request)
 
 
 def _with_files_of(earlier: EffectiveRules, rules: EffectiveRules) -> EffectiveRules:

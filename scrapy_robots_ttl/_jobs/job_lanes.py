@@ -30,7 +30,7 @@ from .database import FILE_NAME, JobDatabase, Row
 from .equality import DUPLICATES_STAT, RequestKeys, is_new_start_request
 from .feeds import JobFeeds, undo_unfinished_feeds
 from .queue_files import QueueFiles
-from .results import JOB_FAILED, FeedError, call_when_finished, engine_slot
+from .results import FeedError, call_when_finished
 from .scrapy_lanes import ScrapyLanes
 from .serializer import Serializers, serializers_of
 
@@ -91,7 +91,6 @@ class JobLanes:
         #: Finished rows that must outlast each commit until the feeds are closed.
         self._awaiting_feeds: list[int] = []
         self._cancel_commit: Cancel | None = None
-        self._has_failed = False
         self._seen_size = 0
         call_when_finished(crawler, self._finished)
 
@@ -212,8 +211,9 @@ class JobLanes:
                 request = self._serializers[row.is_start].loads(row.data)
             except Exception as error:  # such as a callback that the spider no longer has
                 self._database.delete(row_id)
-                self._link.log(
-                    logging.ERROR,
+                self._link.lose(
+                    origin_in(name),
+                    "it could not be read from the queue",
                     f"A request of {shown(origin_in(name))} in {self._name} cannot be read, and is "
                     f"lost: {shown(repr(error))}. Has the spider changed since it was queued?",
                 )
@@ -231,7 +231,6 @@ class JobLanes:
             self._cancel_commit()
         self._commit()  # it notes the length of requests.seen, which Scrapy is about to close
         if not self._feeds.need_closing:
-            self._crawler.signals.connect(self._correct_finish_reason, signals.spider_closed)
             return self._leave()
         # Scrapy closes the feeds after the scheduler.
         self._crawler.signals.connect(self._feeds_closed, signals.feed_exporter_closed)
@@ -240,12 +239,6 @@ class JobLanes:
     def _feeds_closed(self) -> None:
         if (active := self._leave()) != jobdir.IN_DATABASE:
             self._mark(active)
-        self._correct_finish_reason()
-
-    def _correct_finish_reason(self) -> None:
-        """A failure during the close comes too late to be the reason for it."""
-        if self._has_failed:
-            self._crawler.stats.set_value("finish_reason", JOB_FAILED)
 
     def _leave(self) -> object:
         """Move the job to Scrapy's queue files. Returns what ``active.json`` must hold."""
@@ -255,7 +248,7 @@ class JobLanes:
                 self._database.delete(row_id)
             self._database.put_back_taken()
             self._database.commit(self._seen_size)
-        if self._has_failed:
+        if self._link.has_failed:
             return jobdir.IN_DATABASE
         try:
             listed = self._files.write()
@@ -320,21 +313,16 @@ class JobLanes:
     def _writing(self) -> Iterator[None]:
         """After an error nothing more is committed: SQLite may have undone part of the
         transaction, or a finished page may have lost its items."""
-        if self._has_failed:
+        if self._link.has_failed:
             raise _JobFailed
         try:
             yield
         except (OSError, sqlite3.Error) as error:
-            self._has_failed = True
             self._database.close()
             what = f"A feed of {self._name}" if isinstance(error, FeedError) else self._name
             since = "its last clean stop" if self._feeds.need_closing else "a moment ago"
-            self._link.log(
-                logging.ERROR,
+            self._link.fail(
                 f"{what} cannot be written: {shown(error)}. The crawl stops. The job is whole as "
-                f"of {since}: free some space or mend the cause, and resume it.",
+                f"of {since}: free some space or mend the cause, and resume it."
             )
-            if engine_slot(self._crawler).closing is None:
-                closing = self._crawler.engine.close_spider_async(reason=JOB_FAILED)
-                self._link.runtime.spawn(closing, until_close=False)
             raise _JobFailed(error) from error

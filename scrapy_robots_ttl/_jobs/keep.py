@@ -1,7 +1,14 @@
-"""ROBOTS_TTL_KEEP: setting refused requests aside, and letting them go when the cause is gone."""
+"""ROBOTS_TTL_KEEP: setting refused requests aside, and letting them go when the cause is gone.
+
+Cookies end with a run, so a kept request may need a login that the spider has yet to make.
+A site's requests therefore go in three steps, each once the one before has ended with all that
+followed from it: those that were not kept, the kept start requests, and the other kept ones.
+"""
 
 from __future__ import annotations
 
+import logging
+import re
 from collections.abc import Hashable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -13,13 +20,25 @@ from .._gate.crawl import Crawl
 from .._gate.decision import BY_RULE, UNAVAILABLE, Reason
 from .._gate.passage import Passage
 from .._gate.verdict import Verdict
+from .._pace.lanes import lane_of
 from .._robotstxt.change import meaning_of
 from .._rules.effective import EffectiveRules
 from .._rules.policy import RulesState
 from .._settings.words import Keep
+from .._text import shown
+from .results import engine_slot, is_starting
 
 if TYPE_CHECKING:
     from .._surfaces.registry import Surface
+
+#: By default a request is kept for this long, so that a job with dead sites ends.
+_WEEK_SECONDS = 7 * 86400.0
+#: In meta, when the request was first kept. Its retries inherit it. Queues store it.
+_KEPT_AT = "_robots_ttl_kept_at"
+#: At a resume, how long kept requests wait for a ``start()`` that may never end.
+_START_SECONDS = 10.0
+_LOOK_AGAIN_SECONDS = 0.5
+_SCHEME_AND_WWW = re.compile(r"https?://(www\.)?")
 
 
 class KeptRequests:
@@ -28,30 +47,69 @@ class KeptRequests:
         #: By origin and agent, the meaning of the rules that refused its kept requests.
         #: None if any readable rules should release them.
         self._refused_by: dict[tuple[str, str], Hashable | None] = {}
+        #: The origins that wait for their next step, and whether that is their start requests.
+        self._waiting: dict[str, bool] = {}
+        self._is_looking = False
+        self._start_ends = 0.0
         crawl.keeper = self
+        crawl.on_end.append(_forget_when_kept)
         crawl.crawler.signals.connect(crawl.own_sites.mark_link, signals.request_scheduled)
+        crawl.crawler.signals.connect(self._resume, signals.spider_opened)
+
+    # Setting aside
 
     def covers_outage(self, passage: Passage) -> bool:
-        return Keep.UNAVAILABLE in self._crawl.config.keep and passage.as_scheduled is not None
+        return Keep.UNAVAILABLE in self._crawl.config.keep and self._covers_site(passage)
+
+    def _covers_site(self, passage: Passage) -> bool:
+        """A broad crawl meets dead sites without end, so the default is for own sites only."""
+        is_wanted = self._crawl.config.is_keep_set or passage.origin in self._crawl.own_sites
+        return is_wanted and passage.as_scheduled is not None
 
     def keep(self, passage: Passage) -> bool:
         crawl, scheduled, verdict = self._crawl, passage.as_scheduled, passage.verdict
         assert verdict is not None
         words = crawl.config.keep & _keep_words(verdict.reason, verdict.surface)
-        if scheduled is None or not words:
+        if scheduled is None or not words or not self._covers_site(passage):
+            return False
+        kept_at = passage.request.meta.get(_KEPT_AT, crawl.runtime.time())
+        if not crawl.config.is_keep_set and not self._may_come_back(passage, verdict, kept_at):
             return False
         # It stands for the kept requests when robots.txt is fetched. Copy it before the request is
         # restored, while it has its User-Agent, proxy and login.
         page = passage.request.replace(body=b"")
         if passage.origin in crawl.down_sites.outages and "retry_times" in page.meta:
             scheduled.start_afresh(bypass_http_cache=crawl.config.has_http_cache)
+        request = scheduled.restore(is_kept=True)
+        request.meta[_KEPT_AT] = kept_at
+        crawl.own_sites.mark_link(request)
         try:
-            crawl.queues.set_aside(passage.origin, scheduled.restore(is_kept=True))
+            crawl.queues.set_aside(passage.origin, request)
         except ValueError:
             scheduled.undo_return()
             return False
         self._watch(passage, verdict, page)
         return True
+
+    def _may_come_back(self, passage: Passage, verdict: Verdict, kept_at: float) -> bool:
+        """Not if the site's name does not exist, or the request's week is over."""
+        crawl, origin, trouble = self._crawl, passage.origin, verdict.rules.trouble
+        if trouble is not None and trouble.hopeless:
+            return False
+        seconds_left = kept_at + _WEEK_SECONDS - crawl.runtime.time()
+        if seconds_left > 0:
+            crawl.watcher.add(origin, "a week", seconds_left, partial(self._release, origin))
+            return True
+        crawl.channels.log_once(
+            logging.WARNING,
+            "sites that are given up",
+            origin,
+            f"Requests to {shown(origin)} have been kept for a week, and are now given up as lost. "
+            'With ROBOTS_TTL_KEEP = ["unavailable"] there is no such limit.',
+        )
+        return False
+
+    # Waiting for the cause to go
 
     def _watch(self, passage: Passage, verdict: Verdict, page: Request) -> None:
         crawl, origin, agent = self._crawl, passage.origin, verdict.rules.agent
@@ -79,12 +137,76 @@ class KeptRequests:
         if meaning is None or meaning == self._refused_by[origin, agent]:
             return rules.seconds_until_due(rules.query(origin, page))
         del self._refused_by[origin, agent]
-        await self._release(origin)
+        self.release(origin)
         return None
 
     async def _release(self, origin: str) -> None:
+        self.release(origin)
+
+    # Letting go, step by step
+
+    def _resume(self) -> None:
+        """Each run judges the kept requests again."""
+        self._waiting = dict.fromkeys(self._crawl.queues.kept(), True)
+        if self._waiting:
+            self._start_ends = self._crawl.runtime.monotonic() + _START_SECONDS
+            self._look_soon()
+
+    def release(self, origin: str) -> None:
         """All of the origin's are judged again. Those with another cause are kept again."""
-        self._crawl.queues.release(origin)
+        if self._crawl.queues.release(origin, starts=True) or origin in self._waiting:
+            self._waiting[origin] = False
+            self._look_soon()
+        else:
+            self._crawl.queues.release(origin, starts=False)
+        self._crawl.engine.wake()
+
+    def release_next(self) -> bool:
+        origins = list(self._waiting)
+        for origin in origins:
+            self._take_step(origin)
+        return bool(origins)
+
+    def _take_step(self, origin: str) -> None:
+        if self._waiting.pop(origin):
+            self.release(origin)
+        else:
+            self._crawl.queues.release(origin, starts=False)
+            self._crawl.engine.wake()
+
+    def _look_soon(self) -> None:
+        if self._waiting and not self._is_looking:
+            self._is_looking = True
+            # Each look costs some work for each origin, so many are looked at less often.
+            seconds = _LOOK_AGAIN_SECONDS * (1 + len(self._waiting) / 500)
+            self._crawl.runtime.later(seconds, self._look)
+
+    def _look(self) -> None:
+        crawl, self._is_looking = self._crawl, False
+        if crawl.closer.is_closing:
+            return
+        if crawl.runtime.monotonic() > self._start_ends or not is_starting(crawl.crawler):
+            spellings = {origin: _spellings(origin) for origin in self._waiting}
+            busy = crawl.queues.with_requests(set().union(*spellings.values()))
+            busy.update(
+                map(lane_of, {*crawl.gate.passages, *engine_slot(crawl.crawler).inprogress})
+            )
+            for origin in spellings:
+                if busy.isdisjoint(spellings[origin]):
+                    self._take_step(origin)
+        self._look_soon()
+
+
+def _forget_when_kept(passage: Passage) -> None:
+    """Unless it goes back to the scheduler: a callback could hand its meta on to a new request."""
+    if not isinstance(passage.result, Request):
+        passage.request.meta.pop(_KEPT_AT, None)
+
+
+def _spellings(origin: str) -> set[str]:
+    """A login often starts at one of these, and is redirected to another."""
+    rest = _SCHEME_AND_WWW.sub("", origin, count=1)
+    return {start + rest for start in ("http://", "https://", "http://www.", "https://www.")}
 
 
 def _keep_words(reason: Reason, surface: Surface | None) -> set[Keep]:

@@ -20,7 +20,7 @@ from typing import Any
 from scrapy import Spider
 from scrapy.pqueues import DownloaderAwarePriorityQueue
 
-from .._pace.lanes import NO_ORIGIN, is_origin, lane_of
+from .._pace.lanes import NO_ORIGIN, is_origin, is_start, kept_lane, lane_of
 from .._text import shown
 from .database import JobDatabase, Row
 from .equality import RequestKeys
@@ -58,29 +58,32 @@ class QueueFiles:
             lane = lanes.pop(folder, None)
             for path in sorted(folder.iterdir()):
                 if name := _QUEUE_NAME.fullmatch(path.name):
-                    rank, is_start = float(name[1]), bool(name[2])
-                    rows = self._rows(path, lane, rank, is_start)
-                    added = self._database.add(rows, is_lifo=self._serializers[is_start].is_lifo)
+                    rank, starts = float(name[1]), bool(name[2])
+                    rows = self._rows(path, lane, rank, starts)
+                    added = self._database.add(rows, is_lifo=self._serializers[starts].is_lifo)
                     if lane is None:
                         self.unlisted += added
         if not self.unlisted:  # or a killed run has emptied them, and never said so
             missing = [lane for lane in lanes.values() if listed[lane]]
             self.damage += [f"any that were left of {shown(lane)} (no files)" for lane in missing]
 
-    def _rows(self, path: Path, lane: str | None, rank: float, is_start: bool) -> Iterator[Row]:
+    def _rows(self, path: Path, lane: str | None, rank: float, starts: bool) -> Iterator[Row]:
         is_kept = "_kept_" in path.parent.name
         try:
             for data in _read_queue(path):
                 if lane is not None and is_origin(lane) and not is_kept:
-                    yield Row(lane, rank, is_start, None, data)
+                    yield Row(lane, rank, starts, None, data)
                     continue
                 try:
-                    request = self._serializers[is_start].loads(data)
+                    request = self._serializers[starts].loads(data)
                 except Exception:  # it fails again, aloud, when it is popped
-                    yield Row(NO_ORIGIN, rank, is_start, None, data)
+                    yield Row(NO_ORIGIN, rank, starts, None, data)
                     continue
-                key = self._keys.key_of(request) if is_kept else None
-                yield Row(lane_of(request), rank, is_start, key, data)
+                name, key = lane_of(request), None
+                if is_kept:
+                    name = kept_lane(name, is_start(request), batch="earlier")
+                    key = self._keys.key_of(request)
+                yield Row(name, rank, starts, key, data)
         except _CutShort as lost:
             where = shown(path.relative_to(self._directory))
             self.damage.append(f"{lost} of {shown(lane or 'a lane')} ({where})")
@@ -98,11 +101,11 @@ class QueueFiles:
         return listed
 
     def _write(self, lane: str, rows: Iterator[Row], listed: Listing) -> None:
-        for (rank, is_start), group in groupby(rows, lambda row: (row.rank, row.is_start)):
+        for (rank, starts), group in groupby(rows, lambda row: (row.rank, row.is_start)):
             folder = self._folder_of(lane)
             folder.mkdir(exist_ok=True)
-            path = folder / (f"{rank}s" if is_start else str(rank))
-            with closing(self._serializers[is_start].file_format(str(path))) as queue:
+            path = folder / (f"{rank}s" if starts else str(rank))
+            with closing(self._serializers[starts].file_format(str(path))) as queue:
                 for row in group:
                     queue.push(row.data)
             if rank not in listed.setdefault(lane, []):

@@ -15,13 +15,15 @@ from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.defer import ensure_awaitable
 from twisted.python.failure import Failure
 
-#: The finish reason of a crawl that cannot store its requests or its items.
-JOB_FAILED = "robots_job_failed"
-
 
 def engine_slot(crawler: Crawler) -> Any:
     """It holds the scheduler, which is public only from Scrapy 2.19, and the requests under way."""
     return crawler.engine._slot
+
+
+def is_starting(crawler: Crawler) -> bool:
+    """Whether the spider's ``start()`` may yield more. No signal marks its end."""
+    return crawler.engine._start is not None
 
 
 def call_when_finished(crawler: Crawler, finished: Callable[[Request], None]) -> None:

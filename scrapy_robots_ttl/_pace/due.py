@@ -113,7 +113,7 @@ class DuePolicy:
             self._unjudged.setdefault(self.name_for(origin), set()).add(origin)
 
     def note_judged(self, origin: str) -> None:
-        """A request of the origin is going on the wire, or has left the downloader."""
+        """A request of the origin has met its fate, or has left the downloader."""
         if origin in self._judged or not is_origin(origin):
             return
         if len(self._judged) >= _MAX_JUDGED_ORIGINS:

@@ -1,6 +1,5 @@
 """A lane is the queue of one origin, by priority. Kept requests have lanes of their own."""
 
-import secrets
 from functools import partial
 from typing import Any, Protocol
 
@@ -86,14 +85,24 @@ def lane_of(request: Request) -> str:
         return NO_ORIGIN
 
 
-def new_kept_lane(origin: str) -> str:
-    """A name of its own, since the origin's last kept lane may have been released and still
-    hold requests."""
-    return f"{origin} kept {secrets.token_hex(4)}"
+def is_start(request: Request) -> bool:
+    """Whether no callback gave it. Of a site's kept requests these go first: one may log in."""
+    return not request.meta.get("depth")
+
+
+def kept_lane(origin: str, starts: bool, batch: str) -> str:
+    """*batch* tells it from an earlier lane, which may be released and still hold requests."""
+    return f"{origin} kept {batch} starts" if starts else f"{origin} kept {batch}"
 
 
 def origin_in(lane: str) -> str:
     return lane.partition(" kept ")[0]
+
+
+def kept_in(lane: str) -> tuple[str, bool] | None:
+    """For a lane of kept requests, their origin and whether they are start requests."""
+    origin, is_kept, rest = lane.partition(" kept ")
+    return (origin, "starts" in rest) if is_kept else None
 
 
 def is_origin(name: str) -> bool:

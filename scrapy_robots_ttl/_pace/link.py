@@ -1,17 +1,20 @@
 """What a scheduler's queue and the rest of the crawl know of each other."""
 
-from collections.abc import Callable
-from typing import Protocol
+from __future__ import annotations
 
-from scrapy import Request
+import logging
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Protocol
 
-from .._channels import Channels
-from .._gate.engine import Engine
-from .._runtime import Runtime
+from scrapy import Request, signals
+
+from .._gate.closing import JOB_FAILED
 from .due import DuePolicy
-from .lanes import lane_of
-from .pacer import Pacer
+from .pacer import Visit
 from .waiting import Queued
+
+if TYPE_CHECKING:
+    from .._gate.crawl import Crawl
 
 #: With this many queued and none due, a spider that reads its start requests lazily is held.
 _BACKLOG = 1000
@@ -23,8 +26,8 @@ class HostQueue(Protocol):
     def host_changed(self, name: str, /) -> None:
         """The host's rank, or whether it is due, may have changed."""
 
-    def done(self, request: Request) -> None:
-        """The request is going on the wire, or has left the downloader."""
+    def with_requests(self, origins: Collection[str]) -> set[str]:
+        """Those that have requests in it which are not kept."""
 
     def queued(self) -> dict[str, Queued]:
         """What waits in it, by the name that the pacer keeps the pace under."""
@@ -43,8 +46,8 @@ class LastingQueue(Protocol):
     def set_aside(self, origin: str, request: Request) -> None:
         """Store it now, or raise ValueError. The scheduler's own push of it is then ignored."""
 
-    def release(self, origin: str) -> None:
-        """The origin's kept requests become ordinary ones."""
+    def release(self, origin: str, *, starts: bool) -> bool:
+        """The origin's kept start requests, or its others, become ordinary ones. Were there any?"""
 
     def kept(self) -> dict[str, int]:
         """How many are set aside, by origin."""
@@ -53,33 +56,45 @@ class LastingQueue(Protocol):
 class QueueLink:
     """Scrapy builds its queues after our middleware, so each joins the crawl through this."""
 
-    def __init__(
-        self,
-        runtime: Runtime,
-        engine: Engine,
-        pacer: Pacer,
-        channels: Channels,
-        halt: Callable[[str], None],
-    ) -> None:
-        self.runtime = runtime
-        self.engine = engine
-        self.pacer = pacer
-        self.policy = DuePolicy(runtime, pacer)
-        self.log = channels.log
-        #: Stops the crawl, with a finish reason.
-        self.halt = halt
+    def __init__(self, crawl: Crawl) -> None:
+        self._crawl = crawl
+        self.runtime, self.engine, self.log = crawl.runtime, crawl.engine, crawl.channels.log
+        self.policy = DuePolicy(crawl.runtime, crawl.pacer)
+        #: Whether a queue has stopped the crawl. From then on no request counts as done.
+        self.has_failed = False
         self._queues: list[HostQueue] = []
-        self._lasting: list[LastingQueue] = []
+        self._lasting: LastingQueue | None = None
+        crawl.on_fate.append(self._note_judged)
+        crawl.on_end.append(self._note_judged)
 
     # For a queue
 
     def join(self, queue: HostQueue) -> None:
         """From now on the queue hears of each change in a host."""
         self._queues.append(queue)
-        self.pacer.listeners.append(queue.host_changed)
+        self._crawl.pacer.listeners.append(queue.host_changed)
 
     def keep_in(self, queue: LastingQueue) -> None:
-        self._lasting.append(queue)
+        self._lasting = queue
+
+    def lose(self, origin: str, cause: str, message: str) -> None:
+        """Count a request that a queue drops. *cause* is a few words for the closing summary."""
+        self.log(logging.ERROR, message)
+        self._crawl.alarms.give_up(origin, cause)
+
+    def fail(self, message: str) -> None:
+        """Stop the crawl, because its requests or its items cannot be stored."""
+        if self.has_failed:
+            return
+        self.has_failed = True
+        self.log(logging.ERROR, message)
+        self._crawl.closer.halt(JOB_FAILED)
+        # A close that is under way has its reason already, and may have put it in the stats.
+        self._set_finish_reason()
+        self._crawl.crawler.signals.connect(self._set_finish_reason, signals.spider_closed)
+
+    def _set_finish_reason(self) -> None:
+        self._crawl.crawler.stats.set_value("finish_reason", JOB_FAILED)
 
     # For the crawl
 
@@ -90,25 +105,23 @@ class QueueLink:
         is_long = sum(queue.backlog for queue in self._queues) >= _BACKLOG
         return is_long and not any(queue.has_due() for queue in self._queues)
 
-    def done(self, request: Request) -> None:
-        self.policy.note_judged(lane_of(request))
-        for queue in self._queues:
-            queue.done(request)
+    def _note_judged(self, visit: Visit) -> None:
+        self.policy.note_judged(visit.origin)
+
+    def with_requests(self, origins: Collection[str]) -> set[str]:
+        return {origin for queue in self._queues for origin in queue.with_requests(origins)}
 
     def queued(self) -> list[tuple[str, Queued]]:
         return [item for queue in self._queues for item in queue.queued().items()]
 
     def set_aside(self, origin: str, request: Request) -> None:
         """Raises ValueError if the request cannot be stored."""
-        if not self._lasting:
+        if self._lasting is None:
             raise ValueError("no queue outlives this run")
-        self._lasting[0].set_aside(origin, request)
+        self._lasting.set_aside(origin, request)
 
-    def release(self, origin: str) -> None:
-        for queue in self._lasting:
-            queue.release(origin)
+    def release(self, origin: str, *, starts: bool) -> bool:
+        return self._lasting is not None and self._lasting.release(origin, starts=starts)
 
     def kept(self) -> dict[str, int]:
-        if not self._lasting:
-            return {}
-        return self._lasting[0].kept()
+        return {} if self._lasting is None else self._lasting.kept()

@@ -49,8 +49,8 @@ def _lift(crawl: Crawl, name: str) -> None:
     crawl.pacer.set_pause(host, None)
     crawl.channels.log(logging.INFO, f"The pause of {shown(name)} has been lifted.")
     for origin in crawl.queues.kept():
-        if crawl.pacer.name_for(origin) == name:
-            crawl.queues.release(origin)
+        if crawl.keeper and crawl.pacer.name_for(origin) == name:
+            crawl.keeper.release(origin)
 
 
 def until_when(crawl: Crawl, seconds: float) -> str:

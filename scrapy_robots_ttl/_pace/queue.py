@@ -1,12 +1,14 @@
 """The priority queue that keeps requests in the scheduler until their host is due."""
 
-from collections import OrderedDict
+import secrets
+from collections import Counter, OrderedDict
+from collections.abc import Collection
 from weakref import WeakSet
 
 from scrapy import Request
 
 from .host_lanes import HostLanes
-from .lanes import Lanes, lane_of, new_kept_lane, origin_in
+from .lanes import Lanes, is_start, kept_in, kept_lane, lane_of, origin_in
 from .link import QueueLink
 from .pacer import Host
 from .waiting import Queued
@@ -22,7 +24,6 @@ class LocalQueue:
     def __init__(self, link: QueueLink, lanes: Lanes) -> None:
         self._lanes = lanes
         self._policy = link.policy
-        self._wake_engine = link.engine.wake
         #: Every host that has requests, kept ones apart.
         self._hosts: dict[str, HostLanes] = {}
         self._length = 0
@@ -31,12 +32,15 @@ class LocalQueue:
         self._rank_of: dict[str, int] = {}
         #: New hosts whose turn came while too many rules were being loaded. They go first.
         self._put_off: OrderedDict[str, None] = OrderedDict()
-        #: By origin, the lane of its kept requests, which belongs to no host.
-        self._kept_lanes: dict[str, str] = {}
+        #: The lanes of kept requests, which belong to no host, by what ``kept_in`` says of them.
+        self._kept_lanes: dict[tuple[str, bool], list[str]] = {}
         self._already_stored: WeakSet[Request] = WeakSet()
         link.join(self)
-        for lane in lanes.names():  # kept ones too: each run judges them again
-            self._note_growth(lane, lanes.length(lane))
+        for lane in lanes.names():
+            if kept := kept_in(lane):
+                self._kept_lanes.setdefault(kept, []).append(lane)
+            else:
+                self._note_growth(lane, lanes.length(lane))
 
     # For Scrapy's scheduler
 
@@ -76,20 +80,29 @@ class LocalQueue:
     # For the crawl
 
     def set_aside(self, origin: str, request: Request) -> None:
-        lane = self._kept_lanes.get(origin) or new_kept_lane(origin)
-        self._lanes.set_aside(lane, request)
+        kept = origin, is_start(request)
+        lanes = self._kept_lanes.get(kept) or [kept_lane(*kept, batch=secrets.token_hex(4))]
+        self._lanes.set_aside(lanes[-1], request)
         self._already_stored.add(request)
-        if self._lanes.length(lane):  # or an equal request is still queued, and stands for it
-            self._kept_lanes[origin] = lane
+        if self._lanes.length(lanes[-1]):  # or an equal request is still queued, and stands for it
+            self._kept_lanes[kept] = lanes
 
-    def release(self, origin: str) -> None:
-        if origin in self._kept_lanes:
-            lane = self._kept_lanes.pop(origin)
+    def release(self, origin: str, *, starts: bool) -> bool:
+        lanes = self._kept_lanes.pop((origin, starts), [])
+        for lane in lanes:
             self._note_growth(lane, self._lanes.length(lane))
-            self._wake_engine()
+        return bool(lanes)
 
     def kept(self) -> dict[str, int]:
-        return {origin: self._lanes.length(lane) for origin, lane in self._kept_lanes.items()}
+        counts: Counter[str] = Counter()
+        for (origin, _), lanes in self._kept_lanes.items():
+            counts[origin] += sum(map(self._lanes.length, lanes))
+        return counts
+
+    def with_requests(self, origins: Collection[str]) -> set[str]:
+        hosts = {self._policy.name_for(origin) for origin in origins} & self._hosts.keys()
+        queued = {origin_in(lane) for name in hosts for lane in self._hosts[name].names()}
+        return queued.intersection(origins)
 
     def queued(self) -> dict[str, Queued]:
         return {
@@ -100,9 +113,6 @@ class LocalQueue:
     @property
     def backlog(self) -> int:
         return self._length
-
-    def done(self, request: Request) -> None:
-        pass
 
     def has_due(self) -> bool:
         return self._next_lane() is not None

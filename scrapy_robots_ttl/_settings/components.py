@@ -69,16 +69,21 @@ def has_other_handlers(settings: BaseSettings) -> bool:
     )
 
 
-def refuse_keeping_in_vain(settings: BaseSettings) -> None:
+def can_keep(settings: BaseSettings) -> bool:
+    """Whether one of our queues holds the requests, and outlives the run."""
     if is_on_scrapy_redis(settings):
-        lasts = settings.getbool("SCHEDULER_PERSIST") and has_redis_queue(settings)
+        return has_redis_queue(settings) and settings.getbool("SCHEDULER_PERSIST")
+    has_job = bool(settings["JOBDIR"]) and names(settings["SCHEDULER"], SCHEDULER)
+    return has_job and names(settings["SCHEDULER_PRIORITY_QUEUE"], QUEUE)
+
+
+def require_lasting_scheduler(settings: BaseSettings) -> None:
+    if can_keep(settings):
+        return
+    fix = f"Set JOBDIR, and leave SCHEDULER_PRIORITY_QUEUE unset or set it to {QUEUE!r}."
+    if is_on_scrapy_redis(settings):
         fix = f"Set SCHEDULER_PERSIST = True and SCHEDULER_QUEUE_CLASS = {REDIS_QUEUE!r}."
-    else:
-        has_job = bool(settings["JOBDIR"]) and names(settings["SCHEDULER"], SCHEDULER)
-        lasts = has_job and names(settings["SCHEDULER_PRIORITY_QUEUE"], QUEUE)
-        fix = f"Set JOBDIR, and leave SCHEDULER_PRIORITY_QUEUE unset or set it to {QUEUE!r}."
-    if not lasts:
-        raise ConfigError(f"ROBOTS_TTL_KEEP needs a scheduler that outlives the run. {fix}")
+    raise ConfigError(f"ROBOTS_TTL_KEEP needs a scheduler that outlives the run. {fix}")
 
 
 def refuse_purpose_in_vain(settings: BaseSettings) -> None:

@@ -11,6 +11,7 @@ from scrapy.http import Headers
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.utils.python import to_unicode, without_none_values
 
+from .._gate.commands import is_interactive
 from .._origin import host_of, origin_of
 from .._robotstxt.agent import product_token
 from .._runtime import logger
@@ -57,7 +58,7 @@ SETTINGS: dict[str, tuple[object, Callable[[Any], Any]]] = {
     "DECLARED_ONLY": (False, values.flag),
     "CLOSE_ON": ([], values.any_of(CloseOn)),
     "CLOSE_SCOPE": (CloseScope.SPIDER, values.one_of(CloseScope)),
-    "KEEP": ([], values.any_of(Keep)),
+    "KEEP": (["unavailable"], values.any_of(Keep)),
     "PURPOSE": (None, values.any_of(Purpose)),
     "ALSO_OBEY": ([], values.tokens),
     "USAGE_ACTION": (UsageAction.WITHHOLD, values.one_of(UsageAction)),
@@ -98,6 +99,8 @@ class Config:
     close_on: frozenset[CloseOn]
     close_scope: CloseScope
     keep: frozenset[Keep]
+    #: If not, only requests to own sites are kept, and only for a week.
+    is_keep_set: bool
     stance: UsagePolicy
     usage_action: UsageAction
     usage_files: frozenset[UsageFileKind]
@@ -157,6 +160,7 @@ def read_config(settings: BaseSettings, spider: object) -> Config:
         close_on=got["CLOSE_ON"],
         close_scope=got["CLOSE_SCOPE"],
         keep=got["KEEP"],
+        is_keep_set=values.is_set(settings, PREFIX + "KEEP"),
         stance=read_stance(settings),
         usage_action=got["USAGE_ACTION"],
         usage_files=got["USAGE_FILES"],
@@ -175,6 +179,8 @@ def config_for_crawl(crawler: Crawler, *, is_subclassed: bool = False) -> Config
     """The settings, as the command that runs the crawl changes them."""
     config, mode = read_config(crawler.settings, crawler.spider), MODES.get(crawler, Mode())
     config = replace(config, mode=mode, is_middleware_subclassed=is_subclassed)
+    if not config.is_keep_set and (not components.can_keep(crawler.settings) or is_interactive()):
+        config = replace(config, keep=frozenset())
     if mode.override:
         # These would end the crawl over the very URLs that the flag lets through.
         close_on = config.close_on - {CloseOn.DRIFT, CloseOn.DISALLOWED}
@@ -186,12 +192,10 @@ def config_for_crawl(crawler: Crawler, *, is_subclassed: bool = False) -> Config
     return config
 
 
-def refuse_settings_in_vain(
-    config: Config, settings: BaseSettings, *, is_interactive: bool
-) -> None:
+def refuse_settings_in_vain(config: Config, settings: BaseSettings) -> None:
     """Refuse, or warn of, a setting that would have no effect."""
-    if config.keep and not is_interactive:
-        components.refuse_keeping_in_vain(settings)
+    if config.keep and not is_interactive():
+        components.require_lasting_scheduler(settings)
     if config.stance.purposes:
         components.refuse_purpose_in_vain(settings)
     else:

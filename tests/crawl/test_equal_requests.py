@@ -10,6 +10,7 @@ from scrapy.crawler import Crawler
 from scrapy.http import JsonRequest
 from scrapy.settings import default_settings
 
+from scrapy_robots_ttl._jobs import keep
 from scrapy_robots_ttl._jobs.equality import RequestKeys
 from tests.support.crawling import Recorder, crawl, until
 from tests.support.site import RULES, in_turn, status
@@ -40,7 +41,10 @@ class Late(Recorder):
             yield self.request(self.work[0])
 
 
-async def test_a_kept_request_stands_for_one_start_request_and_can_be_retried(site, lasting):
+async def test_a_kept_request_stands_for_one_start_request_and_can_be_retried(
+    site, lasting, monkeypatch
+):
+    monkeypatch.setattr(keep, "_START_SECONDS", 0.1)
     site.robots = status(503)
     await crawl([site.url + "/page"], **KEEPING, **lasting)
     site.robots, site.page = RULES, in_turn(status(500), "fine")

@@ -109,7 +109,7 @@ async def test_what_is_still_refused_is_kept_again_and_audited_each_time(site, l
     assert site.pages == []
 
 
-async def test_what_cannot_or_should_not_be_kept_goes_to_its_errback(site, lasting, caplog):
+async def test_what_cannot_or_should_not_be_kept_goes_to_its_errback(site, lasting):
     site.robots = NINES
     surfaces = [*BOOKS, Surface("shut", "/private/{x}", allowed=False)]
 
@@ -124,7 +124,7 @@ async def test_what_cannot_or_should_not_be_kept_goes_to_its_errback(site, lasti
     assert [type(error) for error in run.errors] == [RobotsDisallowed] * (2 + ("JOBDIR" in lasting))
     assert not any("robots" in key for failure in run.failures for key in failure.request.meta)
     assert (run.stats["finish_reason"], run.stats["robots_ttl/kept"]) == ("finished", 0)
-    assert "cannot keep requests that the scheduler cannot store" in logged(caplog, "WARNING")[-1]
+    assert run.stats["robots_ttl/lost/drift"] == 1 + ("JOBDIR" in lasting)
 
 
 async def test_a_refusal_that_closes_the_crawl_is_kept_too(site, lasting):
@@ -161,18 +161,15 @@ async def test_a_crawl_that_lost_requests_says_so_at_its_close(sites, setup, cap
     urls = [*down.urls("/", 3), *drifted.urls("/book/9", 2), drifted.url + "/private"]
     run = await crawl(urls, setup, hold=0, surfaces=BOOKS)
     assert Counter(map(type, run.errors)) == {RobotsUnavailable: 3, RobotsDisallowed: 3}
-    assert logged(caplog, "WARNING")[-1] == (
+    assert logged(caplog, "WARNING")[-1].startswith(
         f"Requests were lost: 3 on {down.host} (robots.txt could not be read), 2 on {drifted.host} "
-        "(drift on surface 'book'). They went to their errbacks. To keep such requests for a "
-        "later run, set JOBDIR and ROBOTS_TTL_KEEP = ['drift', 'unavailable']."
+        "(drift on surface 'book')."
     )
 
 
 def test_our_command_exits_75_until_the_job_is_whole(site, project):
     site.robots = status(503)
-    project.spider(
-        site.urls("/", 3), JOBDIR="job", ROBOTS_TTL_KEEP=["unavailable"], ROBOTS_TTL_HOLD=0
-    )
+    project.spider(site.urls("/", 3), JOBDIR="job", ROBOTS_TTL_HOLD=0, ROBOTS_TTL_STORE="memory")
     assert project.run("crawl", "one").returncode == 75
     site.robots = RULES
     assert (project.run("crawl", "one").returncode, sorted(site.pages)) == (0, ["/0", "/1", "/2"])

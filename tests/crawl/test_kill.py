@@ -124,6 +124,7 @@ def test_a_full_disk_stops_the_crawl_and_loses_nothing(site, project):
     first = finish(tree.start(seed="yes", max_file_size=100_000))
     assert first.stderr.count("JOBDIR job cannot be written") == 1
     assert "'finish_reason': 'robots_job_failed'" in first.stderr
+    assert first.returncode == 1
     assert "Traceback" not in first.stderr
     finish(tree.start(seed="yes"))
     tree.assert_whole()

@@ -87,11 +87,12 @@ class Engine:
     def __init__(self, downloader, clock, ended):
         self.downloader, self._clock, self._ended = downloader, clock, ended
         self.queue, self.paused, self.is_closing, self.is_called = None, False, False, False
+        self.downloading, self._start = {}, None
         self._slot = SimpleNamespace(
+            inprogress=self.downloading,
             scheduler=SimpleNamespace(next_request=lambda: self.queue.pop()),
             nextcall=SimpleNamespace(schedule=self.schedule),
         )
-        self.downloading = {}
 
     def pause(self):
         self.paused = True

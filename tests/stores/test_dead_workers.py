@@ -98,13 +98,24 @@ def test_a_page_that_kills_three_workers_is_given_up_and_its_neighbours_are_not(
     }
     site.page = Reply(delay=1)
     runs = [workers.run(site.url + "/") for _ in range(4)]
-    assert [run.returncode for run in runs] == [-signal.SIGKILL] * 3 + [0]
+    assert [run.returncode for run in runs[:3]] == [-signal.SIGKILL] * 3
+    assert "'robots_ttl/lost/given_up': 1," in runs[-1].stderr
     assert site.pages.count("/fatal") == 3
     assert site.pages.count("/a") == site.pages.count("/b") == 3
     assert set(workers.items) == {site.url + path for path in ("/", "/first", "/a", "/b")}
     (error,) = [line for line in runs[-1].stderr.splitlines() if "ERROR:" in line]
     assert f"{site.url}/fatal is given up, and lost: 3 workers have died" in error
     assert not workers.client.exists(PREFIX + "deaths")
+
+
+def test_our_command_fails_when_redis_has_lost_its_data(site, workers, client):
+    site.robots = paced(100)
+    worker = workers.start(*site.urls("/", 3))
+    wait_for(lambda: site.pages)
+    client.flushall()
+    run = finish(worker)
+    assert run.returncode == 1
+    assert "has lost data" in run.stderr
 
 
 def test_what_a_dead_worker_held_for_a_full_redis_is_named(site, workers, client):

@@ -204,7 +204,10 @@ async def test_an_evicted_key_is_repaired_and_any_loss_is_named(
 @pytest.mark.logs_errors
 @pytest.mark.parametrize(
     ("key", "fetched", "message"),
-    [("kept", 3, "No request is known to be lost"), ("kept:{origin}", 0, "Requests lost: 3 of")],
+    [
+        ("kept", 3, "No request is known to be lost"),
+        ("kept:{origin} starts", 0, "Requests lost: 3 of"),
+    ],
 )
 async def test_evicted_kept_requests_are_found_or_named(
     site, worker, client, caplog, key, fetched, message
