@@ -13,13 +13,14 @@ from .._origin import host_of, is_http, origin_of
 from .._pace.groups import pace_group_of
 from .._robotstxt.agent import product_token
 from .._robotstxt.groups import Group
+from .._rules.loader import StoredOutage
 from .._rules.policy import is_in_date
 from .._rules.record import Record, unpack
 from .._settings.config import Config
 from .._text import clock_time, duration, timestamp
 from ..stores import Store
 from ..stores._memory import MemoryStore
-from ..stores._notices import NoticeBoard, pauses_in, post_notice, read_notices
+from ..stores._notices import NoticeBoard, from_json, pauses_in, post_notice, read_notices
 from ..stores._open import address, open_store, sqlite_file
 from . import output, targets
 from .exits import Exit
@@ -49,49 +50,61 @@ def run(call: Call) -> Exit:
 def _clear(subject: Subject, origins: list[str], as_json: bool) -> None:
     with _store_of(subject) as store:
         keys = _keys(store, origins)
+        hosts, files = _paused_hosts(store, origins, subject.config), _paused_files(store, keys)
         for key in keys:
             store.delete(key)
-        pauses = _pauses(store, origins, subject.config)
-        for host, seconds_left in pauses.items():
+        for host, seconds_left in hosts.items():
             post_notice(cast(NoticeBoard, store), "cache clear", ["lift", host], seconds_left + 1)
     removed = sum(map(is_http, keys))
     if as_json:
-        output.document(removed=removed, lifted=list(pauses))
+        output.document(removed=removed, lifted=[*hosts, *files])
         return
     output.say(f"Entries removed: {removed}.")
-    for host in pauses:
-        output.say(f"The pause of {host} is lifted.")
+    for name in (*hosts, *files):
+        output.say(f"The pause of {name} is lifted.")
 
 
 def _list(subject: Subject, origins: list[str], as_json: bool) -> None:
     with _store_of(subject) as store:
-        keys = sorted(filter(is_http, _keys(store, origins)))
-        entries = [_entry(store, key, subject.config) for key in keys]
-        pauses = _pauses(store, origins, subject.config)
+        keys = sorted(_keys(store, origins))
+        entries = [_entry(store, key, subject.config) for key in keys if is_http(key)]
+        pauses = _paused_hosts(store, origins, subject.config) | _paused_files(store, keys)
     now = time.time()
     if as_json:
-        listed = [{"host": host, "until": timestamp(now + left)} for host, left in pauses.items()]
+        listed = [{"name": name, "until": timestamp(now + left)} for name, left in pauses.items()]
         output.document(entries=entries, pauses=listed)
         return
     if entries:
         output.table(("origin", "state", "age", "delay", "User-Agent"), list(map(_row, entries)))
-    else:
+    elif not pauses:
         output.say(f"The store {address(subject.config.store)} holds no entries.")
-    for host, seconds in pauses.items():
-        output.say(
-            f"{host} is paused for {duration(seconds)} more, until {clock_time(now + seconds)}."
-        )
+    for name, left in pauses.items():
+        output.say(f"{name} is paused for {duration(left)} more, until {clock_time(now + left)}.")
     if pauses:
         output.say("To lift a pause: scrapy robots cache clear URL")
 
 
-def _pauses(store: Store, origins: list[str], config: Config) -> dict[str, float]:
-    """The seconds that each paused host has left. It reads the notices, so call it once."""
+def _paused_hosts(store: Store, origins: list[str], config: Config) -> dict[str, float]:
+    """The seconds that each has left. A store gives each notice once, so call this once."""
     notices = read_notices(store, reader="") if isinstance(store, NoticeBoard) else []
     pauses = {host: pause.seconds_left for host, pause in pauses_in(notices).items() if pause}
     # The spider that was told may group its hosts in another way than this command does.
     wanted = {*map(host_of, origins), *(pace_group_of(origin, config) for origin in origins)}
     return {host: pauses[host] for host in sorted(pauses) if host in wanted or not origins}
+
+
+def _paused_files(store: Store, keys: list[str]) -> dict[str, float]:
+    """The same by URL, for each robots.txt or usage file that was answered with Retry-After."""
+    pauses = {}
+    for key in keys:
+        if not key.startswith("outage"):
+            continue
+        data, age = store.get(key) or (b"", 0.0)
+        outage = StoredOutage.of(from_json(data))
+        if outage is not None and (left := outage.retry_after_left(age)):
+            name = key.split(" ")[1]
+            pauses[f"{name}/robots.txt" if name == origin_of(name) else name] = left
+    return pauses
 
 
 def _keys(store: Store, origins: list[str]) -> list[str]:

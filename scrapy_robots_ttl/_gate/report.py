@@ -79,7 +79,7 @@ def _log_refusal(crawl: Crawl, passage: Passage, verdict: Verdict, sequel: str) 
     """Once for each origin and cause."""
     decision = verdict.decision()
     message = f"{sentence(decision, verdict.rules, crawl.policy)}{sequel}."
-    paused_for = passage.host.throttle.paused_for(crawl.runtime.monotonic())
+    paused_for = crawl.pacer.paused_for(passage.origin)
     if verdict.reason is Reason.BACKOFF and paused_for:
         message += " " + until_when(crawl, paused_for)
     if verdict.reason in UNAVAILABLE:

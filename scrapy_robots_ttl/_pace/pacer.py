@@ -122,6 +122,9 @@ class Pacer:
         if host is not None:
             host.is_known = False
 
+    def paused_for(self, origin: str) -> float:
+        return self.host_of(origin).throttle.paused_for(self._runtime.monotonic())
+
     def set_pause(self, host: Host, pause: Pause | None) -> None:
         host.throttle.set_pause(pause)
         self._reconsider(host)

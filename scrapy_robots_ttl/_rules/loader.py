@@ -31,7 +31,7 @@ _KEEP_RECORD_SECONDS = 30 * 86400
 _UNREPORTED = "unheard"
 
 
-class _StoredOutage(NamedTuple):
+class StoredOutage(NamedTuple):
     """Its times are seconds from when it was stored, since the workers' clocks need not agree."""
 
     format: Literal[1]
@@ -43,6 +43,19 @@ class _StoredOutage(NamedTuple):
     #: Earlier releases did not store it. There it shows as a wait that exceeds the back-off.
     retry_after: float | None = None
     next_timeout: float = 0.0
+
+    @classmethod
+    def of(cls, value: object) -> StoredOutage | None:
+        try:
+            return msgspec.convert(value, cls)
+        except msgspec.ValidationError:
+            return None
+
+    def retry_after_left(self, age: float) -> float:
+        named = self.retry_after
+        if named is None:
+            named = self.wait if self.wait > self.back_off else 0.0
+        return max(named - age, 0.0)
 
 
 @dataclass(slots=True)
@@ -90,6 +103,8 @@ class Loader:
         self._store, self._agents = rules.store, rules.agents
         self._kind, self._fetch, self._interpret = kind, fetch, interpret
         self._shares_outages = self._store.is_shared and not self._mode.inquiry
+        self._reads_outages = self._store.is_shared and not self._mode.always_fetch
+        self._is_paused = rules.is_paused
         self._run_began = self._runtime.time()
         #: The kind of key for the record that ``scrapy robots drift`` saw last, for this spider.
         self._seen_by_drift = f"drift:{getattr(rules.crawler.spidercls, 'name', '')}"
@@ -151,7 +166,8 @@ class Loader:
         ):
             # It was stored under a laxer policy. Here the copy beside the denial still counts.
             stored = replace(stored, denial=None if stored.copy else stored.denial, is_expired=True)
-        if self._store.is_default and stored.checked_at < self._run_began:
+        is_from_earlier_run = self._store.is_default and stored.checked_at < self._run_began
+        if is_from_earlier_run and not self._is_paused(load.query.origin):
             stored = replace(stored, is_expired=True)  # each run asks at first contact
         load.record = stored
 
@@ -195,24 +211,20 @@ class Loader:
             load.record = known
 
     async def _read_outage(self, key: str) -> Outage | None:
-        found = await self._store.get_json(key) if self._shares_outages else None
+        found = await self._store.get_json(key) if self._reads_outages else None
         if found is None:
             return None
         value, age = found
-        try:
-            stored = msgspec.convert(value, _StoredOutage)
-        except msgspec.ValidationError:
+        stored = StoredOutage.of(value)
+        if stored is None:
             return None
         if age < 0:  # the clock was set back, and the wait must not grow by as much
             await self._store.put_json(key, value, stored.wait + FORGET_OUTAGE_SECONDS)
             age = 0.0
-        named = stored.retry_after
-        if named is None:
-            named = stored.wait if stored.wait > stored.back_off else 0.0
-        left = max(named - age, 0.0)
+        left = stored.retry_after_left(age)
         failure = Failed(stored.reason, None, left, stored.hopeless, stored.next_timeout)
-        if self._store.is_default and not failure.retry_after:
-            return None
+        if not left and (self._store.is_default or self._mode.inquiry):
+            return None  # these try for themselves, unless the site has named a wait
         failed_at = self._runtime.monotonic() - age
         since, retry_at = failed_at - stored.lasted, failed_at + stored.wait
         return Outage(since, failed_at, stored.back_off, retry_at, failure)
@@ -228,7 +240,7 @@ class Loader:
         elif failure is not None and (failure.retry_after or not self._store.is_default):
             outage = load.shared_outage = policy.extend_outage(load.shared_outage, failure, now)
             wait = max(outage.back_off, failure.retry_after)
-            stored = _StoredOutage(
+            stored = StoredOutage(
                 1,
                 failure.reason,
                 failure.hopeless,

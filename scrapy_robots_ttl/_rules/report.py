@@ -1,6 +1,7 @@
 """What a crawl is told of its sites' robots.txt files."""
 
 import logging
+import time
 
 from .. import signals
 from .._channels import Channels
@@ -8,7 +9,7 @@ from .._origin import host_of
 from .._robotstxt.change import RulesChange
 from .._robotstxt.groups import Group, Rule, as_rule
 from .._settings.config import Config
-from .._text import shown
+from .._text import clock_time, shown
 from .context import Query
 from .policy import Outage, RulesState
 from .record import RobotsFile
@@ -85,6 +86,9 @@ class RulesReport:
         then = _DURING_OUTAGE[state].format(hold=round(outage.hold_ends - outage.failed_at, 1))
         url = query.url or f"{query.origin}/robots.txt"
         message = f"{shown(url)} cannot be read: {reason.rstrip('.')}. {then}."
+        if outage.last.retry_after:
+            until = clock_time(time.time() + outage.last.retry_after)
+            message += f" As the site asks, it is not tried again until {until}."
         if before is not None and (before.led_to not in _LAST_ANSWER or state in _LAST_ANSWER):
             self._channels.log(logging.DEBUG, message)
             return

@@ -54,6 +54,7 @@ class Rules:
         crawler, config = self.crawler, self.config = crawl.crawler, crawl.config
         self.runtime, self.channels, self.store = crawl.runtime, crawl.channels, crawl.store
         self.wake = crawl.engine.wake
+        self.is_paused: Callable[[str], bool] = lambda origin: crawl.pacer.paused_for(origin) > 0
         self.report = RulesReport(crawl.channels, config)
         self.hops = HopDownloader(crawl)
         self.agents = UserAgents(

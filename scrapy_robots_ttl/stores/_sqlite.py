@@ -109,14 +109,13 @@ class SqliteStore:
     # Records
 
     def get(self, key: str) -> tuple[bytes, float] | None:
-        rows = self._run(
-            "SELECT CAST(data AS BLOB), ? - written_at FROM records"
-            " WHERE key = ? AND expires_at > ?",
-            now := self._now(),
-            key,
-            now,
-        )
-        return rows[0] if rows else None
+        # Most lookups miss, and those need no second statement for the time.
+        query = "SELECT CAST(data AS BLOB), written_at, expires_at FROM records WHERE key = ?"
+        rows = self._run(query, key)
+        if not rows:
+            return None
+        [(data, written_at, expires_at)], now = rows, self._now()
+        return (data, now - written_at) if expires_at > now else None
 
     def put(self, key: str, data: bytes, age: float, keep: float) -> None:
         self._put_all({key: Put(data, age, keep, time.monotonic())})
@@ -167,10 +166,12 @@ class SqliteStore:
             self._run("INSERT INTO notices VALUES (NULL, ?, ?)", data, now + seconds)
 
     def notices(self) -> list[tuple[bytes, float]]:
-        query = "SELECT id, data, expires_at - ? FROM notices WHERE id > ? ORDER BY id"
-        rows = self._run(query, self._now(), self._last_notice)
-        self._last_notice = rows[-1][0] if rows else self._last_notice
-        return [(data, left) for _, data, left in rows if left > 0]
+        query = "SELECT id, data, expires_at FROM notices WHERE id > ? ORDER BY id"
+        rows = self._run(query, self._last_notice)
+        if not rows:
+            return []
+        self._last_notice, now = rows[-1][0], self._now()
+        return [(data, expires_at - now) for _, data, expires_at in rows if expires_at > now]
 
     def close(self) -> None:
         self._db.close()

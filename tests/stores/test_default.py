@@ -56,7 +56,7 @@ async def test_with_no_project_a_job_remembers_its_pause(site, tmp_path):
     site.page = in_turn(status(429, Retry_After=3600), "fine")
     for path in ("/1", "/2"):
         await crawl([site.url + path], JOBDIR=str(tmp_path))
-    assert site.pages == ["/1"]
+    assert [hit.path for hit in site.hits] == ["/robots.txt", "/1"]
     assert (tmp_path / "robots_ttl.sqlite3").exists()
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.crawling import crawl, sleep
 from tests.support.project import finish, wait_for
-from tests.support.site import in_turn, paced, status
+from tests.support.site import RULES, in_turn, paced, status
 
 UNTIL = r"until \d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC"
 
@@ -26,7 +26,7 @@ def test_the_commands_agree_with_the_crawl_and_lift_the_pause(sites, project, re
     assert re.search(f"paused for 86400 s, {UNTIL}", project.run("crawl", "one").stderr)
 
     log = project.run("crawl", "one").stderr
-    assert site.pages == ["/1"]
+    assert [hit.path for hit in site.hits] == ["/robots.txt", "/1"]
     assert re.search(f"WARNING: {site.url}/1 is refused .* {UNTIL}; `scrapy robots cache", log)
     check = project.run("robots", "check", site.url + "/1", site.url + "/private", "--format=json")
     assert [d["reason"] for d in json.loads(check.stdout)["decisions"]] == ["backoff", "disallowed"]
@@ -40,11 +40,25 @@ def test_the_commands_agree_with_the_crawl_and_lift_the_pause(sites, project, re
     assert f"The pause of {site.host} is lifted." in cleared
     listed = json.loads(project.run("robots", "cache", "list", "--format=json").stdout)
     (pause,) = listed["pauses"]
-    assert pause["host"] == other.host
+    assert pause["name"] == other.host
     assert 86000 < datetime.fromisoformat(pause["until"]).timestamp() - time.time() < 86400
     assert project.run("robots", "check", site.url + "/1").returncode == 0
     project.run("crawl", "one")
     assert (site.pages, other.pages) == (["/1", "/1"], ["/1"])
+
+
+def test_so_it_is_with_a_pause_that_robots_txt_asks_for(site, project):
+    site.robots = in_turn(status(429, Retry_After=86400), RULES)
+    project.spider([site.url + "/1"])
+    for _ in range(2):
+        assert re.search(f"not tried again {UNTIL}", project.run("crawl", "one").stderr)
+    assert project.run("robots", "check", site.url + "/1").returncode == 8
+    assert len(site.hits) == 1
+    listed = project.run("robots", "cache", "list").stdout
+    assert re.search(f"{site.url}/robots.txt is paused .* {UNTIL}", listed)
+    assert "is lifted" in project.run("robots", "cache", "clear", site.url).stdout
+    project.run("crawl", "one")
+    assert site.pages == ["/1"]
 
 
 @pytest.mark.parametrize("seconds", [200, 86400], ids=["waited for", "kept"])
