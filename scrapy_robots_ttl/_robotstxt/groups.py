@@ -78,11 +78,12 @@ class Group:
             if token in other_agents
         }
 
-        # A broad crawl holds many thousands of groups, and the garbage collector skips plain
-        # tuples. So a group keeps no list, and not even its rules as Lines.
-        self._rules = tuple(line[:] for line in _of_kind(lines, *RULE_KINDS))
-        self.rule_count = len(self._rules)
-        self.paths = Paths(rule_globs(value, kind == "allow") for _, kind, value, _ in self._rules)
+        # A broad crawl holds many thousands of groups, for the garbage collector to walk. So a
+        # group keeps no list, and each rule as one string, in well under half the room of a Line.
+        rules = _of_kind(lines, *RULE_KINDS)
+        self._rules = tuple(map(_packed, rules))
+        self.rule_count = len(rules)
+        self.paths = Paths(rule_globs(value, kind == "allow") for _, kind, value, _ in rules)
         #: Lines that are neither rules nor a pace, such as Content-Signal and License.
         self.records = tuple(_of_kind(lines, *SIGNAL_KINDS, "license", "record"))
         self.sitemaps = tuple(line.value for line in _of_kind(site_wide, "sitemap"))
@@ -112,7 +113,7 @@ class Group:
     @property
     def rules(self) -> list[Line]:
         """Allow and Disallow lines."""
-        return [Line(*fields) for fields in self._rules]
+        return list(map(_unpacked, self._rules))
 
     @property
     def license_urls(self) -> list[str]:
@@ -127,7 +128,7 @@ class Group:
         index = self.paths.deciding(url)
         if index is None:
             return None
-        return as_rule(Line(*self._rules[index]))
+        return as_rule(_unpacked(self._rules[index]))
 
     def is_reserved(self, url: str) -> bool:
         return self.reservation_for(url) is not None
@@ -204,6 +205,16 @@ def _grouped(lines: Iterable[Line], wanted: set[str]) -> tuple[dict[str, list[Li
                 for agent in owners[line.kind]:
                     by_agent[agent].append(line)
     return by_agent, site_wide
+
+
+def _packed(line: Line) -> str:
+    """A line's value is the end of its text."""
+    return f"{line.number} {line.kind} {len(line.text) - len(line.value)} {line.text}"
+
+
+def _unpacked(packed: str) -> Line:
+    number, kind, value_at, text = packed.split(" ", 3)
+    return Line(int(number), kind, text[int(value_at) :], text)
 
 
 def _of_kind(lines: list[Line], *kinds: str) -> list[Line]:

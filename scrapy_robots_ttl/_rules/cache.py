@@ -43,6 +43,8 @@ _MAX_OUTAGES = 20_000
 _FAULT_SECONDS = 60.0
 #: A refresh that has taken this long is waiting for a slow or silent host.
 _SLOW_SECONDS = 1.0
+#: When long files push each other out of memory, parsing them gets this share of the time.
+_LONG_FILE_BYTES, _LONG_PARSE_SHARE = 50_000, 0.1
 
 
 @dataclass(slots=True)
@@ -86,7 +88,10 @@ class DocumentCache(ABC, Generic[P, D]):
         self._runtime, self._config, self._wake = rules.runtime, rules.config, rules.wake
         self._report = rules.report
         self._loader = Loader(rules, kind, self.fetch, self.interpret)
-        self._memory: Memory[D] = Memory(max_bytes, evicted)
+        # A store in memory takes half, for compressed copies. Those of large files are small.
+        ordinary_bytes = max_bytes if rules.store.is_shared else max_bytes // 2
+        self._memory: Memory[D] = Memory(ordinary_bytes, max_bytes, evicted)
+        self._next_long_parse_at = 0.0
         self._run_began = self._runtime.monotonic()
         # Apart from the entries: were an outage evicted with them, its hold would start again.
         self._outages: LRUCache[Key, Outage] = LRUCache(_MAX_OUTAGES)
@@ -309,7 +314,7 @@ class DocumentCache(ABC, Generic[P, D]):
         if load.is_cancelled:
             return
         refresh.key = (refresh.key[0], product_token(load.user_agent))
-        entry = self._remember(refresh)
+        entry = self._remember(refresh) if earlier else await self._remember_in_turn(refresh)
         if load.failure is not None:
             self._note_failure(refresh, entry)
         elif entry is not None:
@@ -325,6 +330,21 @@ class DocumentCache(ABC, Generic[P, D]):
         self._outages[refresh.key] = replace(outage, has_record=entry is not None)
         refresh.result = self._fallback(refresh.load.query, entry, outage)
         await self.loaded(refresh.load, refresh.result, None)
+
+    async def _remember_in_turn(self, refresh: Refresh) -> Entry[D] | None:
+        """Hosts that take turns in too small a cache need a parse for each request. They then
+        wait for each other, so that the crawl's other hosts need not wait for them."""
+        load, clock = refresh.load, self._runtime.monotonic
+        copy = load.record.copy if load.record else None
+        if not (self._memory.large_have_overflowed and copy and len(copy.body) > _LONG_FILE_BYTES):
+            return self._remember(refresh)
+        while (began := clock()) < self._next_long_parse_at:
+            if not load.has_asked_site:
+                self._report.cache_is_too_small()
+            await self._runtime.wait(Wait(None, self._next_long_parse_at - began))
+        entry = self._remember(refresh)
+        self._next_long_parse_at = began + (clock() - began) / _LONG_PARSE_SHARE
+        return entry
 
     def _remember(self, refresh: Refresh) -> Entry[D] | None:
         load, record = refresh.load, refresh.load.record

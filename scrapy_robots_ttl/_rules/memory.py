@@ -11,8 +11,8 @@ from .record import Record
 D = TypeVar("D")
 #: An origin or a usage file's URL, and a product token: a site may serve each crawler its own file.
 Key = tuple[str, str]
-#: An entry is large above an eighth of the bound, but never below this.
-_LEAST_LARGE_BYTES = 1024 * 1024
+#: About 1,700 rules. Of a thousand real files, the longest has 700 for one agent.
+_LARGE_BYTES = 1024 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,17 +28,19 @@ class Entry(Generic[D]):
 class Memory(Generic[D]):
     """The least recently used entries go first, and the newest always stays.
 
-    Large files have a bound of their own, so that one of them cannot evict every other host.
+    Large files have a bound of their own. One of them would evict many other hosts, and they are
+    too slow to parse to be evicted by those.
     """
 
-    def __init__(self, max_bytes: int, evicted: Callable[[str], object] | None) -> None:
+    def __init__(
+        self, max_bytes: int, max_large_bytes: int, evicted: Callable[[str], object] | None
+    ) -> None:
         self.ordinary: OrderedDict[Key, Entry[D]] = OrderedDict()
         self._large: OrderedDict[Key, Entry[D]] = OrderedDict()
-        #: Whether an ordinary entry has had to make room.
-        self.has_overflowed = False
-        self._large_from = max(max_bytes // 8, _LEAST_LARGE_BYTES)
+        #: Whether an ordinary entry, and a large one, has had to make room.
+        self.has_overflowed = self.large_have_overflowed = False
         #: By whether it is for large entries.
-        self._room = {False: max_bytes, True: max_bytes}
+        self._room = {False: max_bytes, True: max_large_bytes}
         self._evicted = evicted
 
     def get(self, key: Key) -> Entry[D] | None:
@@ -50,7 +52,7 @@ class Memory(Generic[D]):
 
     def put(self, key: Key, entry: Entry[D]) -> None:
         self._remove(key)
-        is_large = entry.weight > self._large_from
+        is_large = entry.weight > _LARGE_BYTES
         pool = self._large if is_large else self.ordinary
         self._room[is_large] -= entry.weight
         while self._room[is_large] < 0 and pool:
@@ -59,6 +61,7 @@ class Memory(Generic[D]):
 
     def evict(self, key: Key) -> None:
         self.has_overflowed |= key in self.ordinary
+        self.large_have_overflowed |= key in self._large
         self._remove(key)
         if self._evicted is not None:
             self._evicted(key[0])
@@ -66,4 +69,4 @@ class Memory(Generic[D]):
     def _remove(self, key: Key) -> None:
         entry = self.ordinary.pop(key, None) or self._large.pop(key, None)
         if entry is not None:
-            self._room[entry.weight > self._large_from] += entry.weight
+            self._room[entry.weight > _LARGE_BYTES] += entry.weight

@@ -68,6 +68,14 @@ class RulesReport:
             "past that point are not read; raise the setting to obey them.",
         )
 
+    def cache_is_too_small(self) -> None:
+        if self._channels.is_first("small cache"):
+            self._channels.log(
+                logging.WARNING,
+                "Sites with very long robots.txt files are crawled more slowly, as their rules do "
+                "not all fit in memory. To speed them up, raise ROBOTS_TTL_CACHE_BYTES.",
+            )
+
     # A file that cannot be had
 
     def denied(self, origin: str, reason: str) -> None:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 # The most that an entry and a parsed line weigh, measured with tracemalloc on real files.
 # A typical file takes about three fifths of its estimate.
 _ENTRY_BYTES = 4000
-_LINE_BYTES = 720
+_LINE_BYTES = 500
 #: How long other workers can still hear that rules have changed.
 _NOTICE_SECONDS = 60.0
 
@@ -108,10 +108,7 @@ class _RobotsCache(DocumentCache[ParsedFile, EffectiveRules]):
     document_class = EffectiveRules
 
     def __init__(self, rules: Rules, source: RobotsSource, parser: Parser) -> None:
-        max_bytes = rules.config.cache_bytes
-        if not rules.store.is_shared:
-            max_bytes //= 2  # a store in memory takes the other half
-        super().__init__(rules, "", max_bytes, self._evicted)
+        super().__init__(rules, "", rules.config.cache_bytes, self._evicted)
         self._rules, self._source, self._parser = rules, source, parser
 
     async def fetch(self, load: Load, previous: RobotsFile | None) -> Fetched:
@@ -134,7 +131,7 @@ class _RobotsCache(DocumentCache[ParsedFile, EffectiveRules]):
         group = parsed.group
         lines = group.rule_count + len(group.records) + len(group.sitemaps)
         lines += sum(len(layer.lines) for layer in group.layers)
-        return _ENTRY_BYTES + 2 * len(parsed.copy.body) + _LINE_BYTES * lines
+        return _ENTRY_BYTES + 3 * len(parsed.copy.body) + _LINE_BYTES * lines
 
     async def loaded(
         self, load: Load, document: EffectiveRules | None, earlier: Entry[EffectiveRules] | None

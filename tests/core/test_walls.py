@@ -8,7 +8,8 @@ from tests.support.encodings import COMPRESS
 
 ANUBIS = (
     "<!doctype html><html lang=en><head><title>Making sure you&#39;re not a bot!</title>"
-    '<script id="anubis_challenge" type="application/json">{"rules": {}}</script></head></html>'
+    + f"<style>{'main { margin: 0 }' * 300}</style>"
+    + '<script id="anubis_challenge" type="application/json">{"rules": {}}</script></head></html>'
 )
 SENSOR = '<script src="/_Incapsula_Resource?SWJIYLWA=0a1b"></script>'
 NOINDEX = '<META NAME="robots" CONTENT="noindex,nofollow">'

@@ -1,8 +1,13 @@
+import gc
+import time
+from itertools import pairwise
+
 import pytest
 import scrapy
 from scrapy.spiders import SitemapSpider
 
 from scrapy_robots_ttl import RobotsDisallowed
+from scrapy_robots_ttl._robotstxt.groups import Group
 from tests.support.crawling import Recorder, crawl, crawl_together, logged, sleep
 from tests.support.site import RULES, Reply, in_turn, status
 
@@ -52,6 +57,16 @@ async def test_the_refetch_is_conditional_and_a_304_keeps_the_rules(site, valida
     assert [hit.headers[condition] for hit in site.robots_hits] == [None, value]
     assert site.pages == ["/1"]
     assert run.stats["robots_ttl/cache/revalidated"] == 1
+
+
+@pytest.mark.parametrize(("is_named", "conditions"), [(False, [None, '"1"']), (True, [None])])
+async def test_on_the_default_store_each_run_asks_again(site, tmp_path, is_named, conditions):
+    site.robots = in_turn(Reply(RULES, headers={"ETag": '"1"'}), status(304))
+    store = {"store": f"sqlite:///{tmp_path}/db"} if is_named else {"JOBDIR": str(tmp_path)}
+    for _ in range(2):
+        await crawl([site.url + "/1", site.url + "/private"], **store)
+    assert [hit.headers["If-None-Match"] for hit in site.robots_hits] == conditions
+    assert site.pages == ["/1", "/1"]
 
 
 async def test_a_host_can_have_its_own_ttl_and_policy(sites):
@@ -107,6 +122,42 @@ async def test_in_a_cache_that_overflows_a_hosts_rules_serve_several_pages(sites
     await crawl(lambda spider: spider.get(*urls), cache_bytes=24_000, CONCURRENT_REQUESTS=1)
     assert sum(len(one.pages) for one in many) == len(urls)
     assert sum(len(one.robots_hits) for one in many) <= 2 * len(many)
+
+
+def long_file(name, rules):
+    lines = (f"Disallow: /*/{name}/{n}/*.pdf$\n" for n in range(rules))
+    return "User-agent: *\nCrawl-delay: 0.05\n" + "".join(lines)
+
+
+async def test_twelve_paced_hosts_with_long_files_are_each_parsed_once(sites):
+    many = [sites(long_file(n, 8000)) for n in range(12)]
+    run = await crawl([url for one in many for url in one.urls("/", 3)])
+    assert [len(one.pages) for one in many] == [3] * 12
+    assert (run.stats["robots_ttl/cache/miss"], run.stats["robots_ttl/cache/evicted"]) == (12, 0)
+
+
+async def test_long_files_that_do_not_fit_take_a_small_share_of_the_time(
+    sites, caplog, monkeypatch
+):
+    many, parses, parse = [sites(long_file(n, 2100)) for n in range(3)], [], Group.__init__
+
+    def timed(*arguments):
+        began = time.monotonic()
+        parse(*arguments)
+        parses.append((began, time.monotonic() - began))
+
+    async def work(spider):
+        for _ in range(2):
+            await spider.get(*(one.url for one in many))
+            spider.responses.clear()  # a response keeps its rules alive
+            gc.collect()
+
+    monkeypatch.setattr(Group, "__init__", timed)
+    await crawl(work, cache_bytes=1_500_000)
+    assert [len(one.pages) for one in many] == [2] * 3
+    assert len(parses) >= 5
+    assert all(then - began >= 9 * took for (began, took), (then, _) in pairwise(parses[2:]))
+    assert ["ROBOTS_TTL_CACHE_BYTES" in line for line in logged(caplog, "WARNING")] == [True]
 
 
 async def test_a_ttl_shorter_than_the_fetch_still_lets_requests_out(site, setup):

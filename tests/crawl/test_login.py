@@ -5,7 +5,14 @@ import scrapy
 from w3lib.http import basic_auth_header
 
 from scrapy_robots_ttl import check
-from tests.support.crawling import crawl, logged, until, with_middleware
+from tests.support.crawling import (
+    crawl,
+    logged,
+    sleep,
+    until,
+    with_middleware,
+    with_usage_middleware,
+)
 from tests.support.site import RULES, redirect, status
 
 LOGIN = basic_auth_header("me", "hunter2").decode()
@@ -106,6 +113,18 @@ class WaitsForItsLogin:
             finally:
                 self.state = "done"
         await until(lambda: self.state == "done")
+
+
+async def test_a_middleware_that_keeps_a_usage_file_s_request_does_not_hang(site, setup):
+    class KeepsUsageFiles:
+        async def process_request(self, request):
+            if request.url.endswith("tdmrep.json"):
+                await sleep(100)
+
+    setup = with_usage_middleware(with_middleware(setup, KeepsUsageFiles, 50))
+    settings = {"purpose": "ai-train", "failure_policy": "closed", "timeout": 1, "hold": 0}
+    run = await crawl([site.url + "/1"], setup, **settings)
+    assert "dont_obey_robotstxt" in str(run.errors[0])
 
 
 async def test_a_middleware_that_awaits_a_login_at_the_site_does_not_hang(site, setup, caplog):

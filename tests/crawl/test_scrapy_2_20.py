@@ -1,5 +1,7 @@
 """Changes of Scrapy 2.20 that touch the gate, each with a stand-in for the versions before it."""
 
+import gzip
+
 import pytest
 import scrapy
 from scrapy.core.downloader import Downloader
@@ -7,9 +9,9 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Headers
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 
-from scrapy_robots_ttl import NofollowMiddleware
-from tests.support.crawling import Follower, crawl, links, sleep, until
-from tests.support.site import Reply, in_turn, paced, status
+from scrapy_robots_ttl import NofollowMiddleware, check
+from tests.support.crawling import Follower, at, crawl, links, logged, sleep, until, with_middleware
+from tests.support.site import RULES, Reply, in_turn, paced, status
 
 
 class Delays(Downloader):
@@ -122,6 +124,66 @@ async def test_a_second_ctrl_c_does_not_wait_for_media(site, monkeypatch):
 
     await crawl(work)
     assert site.pages == ["/1"]
+
+
+async def test_the_fetch_reads_and_strips_headers_in_any_case(sites, headers_keep_their_case):
+    rules = Reply(gzip.compress(RULES.encode()), headers={"content-encoding": "gzip"})
+    site, elsewhere = sites(), sites(rules)
+    site.robots = status(301, location=elsewhere.url + "/robots.txt")
+    headers = {"x-api-key": "secret", "accept-language": "de"}
+    await crawl([site.url + "/1", site.url + "/private"], DEFAULT_REQUEST_HEADERS=headers)
+    assert site.pages == ["/1"]
+    assert [elsewhere.hits[0].headers[name] for name in headers] == [None, "de"]
+
+
+async def test_robots_txt_goes_through_the_handler_that_its_page_names(site):
+    named = []
+
+    class NotesHandlers:
+        def process_request(self, request):
+            named.append(request.meta.pop("download_handler", None))
+
+    page = scrapy.Request(site.url, meta={"download_handler": "browser"})
+    await crawl([page], with_middleware(at(100), NotesHandlers, 200))
+    assert (named, site.pages) == (["browser"] * 2, ["/"])
+
+
+@pytest.mark.skipif(not hasattr(scrapy.signals, "robots_parsed"), reason="from Scrapy 2.18")
+async def test_robots_parsed_comes_with_a_response(site):
+    heard = []
+
+    def parsed(response):
+        heard.append((response.url, response.text))
+
+    async def work(spider):
+        spider.crawler.signals.connect(parsed, scrapy.signals.robots_parsed)
+        await spider.get(site.url)
+
+    await crawl(work)
+    assert heard == [(site.url + "/robots.txt", RULES)]
+
+
+async def test_a_download_that_a_closing_engine_refuses_is_no_outage(site, caplog):
+    """Were it the site's failure, the open policy would allow the URL."""
+    decisions = []
+
+    async def refuse(request):
+        raise RuntimeError("the engine is closing")
+
+    async def ask_late(spider):
+        spider.crawler.engine.download_async = refuse
+        decisions.append(await check(spider.crawler, site.url + "/private"))
+
+    class AsksLate:
+        @classmethod
+        def from_crawler(cls, crawler):
+            pipeline = cls()
+            pipeline.close_spider = lambda: ask_late(crawler.spider)
+            return pipeline
+
+    run = await crawl([], failure_policy="open", ITEM_PIPELINES={AsksLate: 1})
+    assert [decision.reason for decision in decisions] == ["unavailable"]
+    assert (run.events["rules_unavailable"], logged(caplog, "WARNING")) == ([], [])
 
 
 async def test_a_limit_on_connections_does_not_hold_for_robots_txt(site):
