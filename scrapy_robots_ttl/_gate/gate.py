@@ -19,6 +19,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
+from weakref import ref
 
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
@@ -47,7 +48,8 @@ if TYPE_CHECKING:
     from .crawl import Crawl
 
 #: The page that the running task is working on. A download that the task starts inherits it.
-_CURRENT_PAGE: ContextVar[Passage | None] = ContextVar("robots_ttl_page", default=None)
+#: So does an idle connection, which must not keep the page's response and rules in memory.
+_CURRENT_PAGE: ContextVar[ref[Request] | None] = ContextVar("robots_ttl_page", default=None)
 
 
 class _Recalled(Exception):
@@ -84,8 +86,8 @@ class Gate:
         passage = Passage(self._pacer.host_of(origin), origin, request, request.url)
         if from_scheduler:
             passage.as_scheduled = AsScheduled(request, self._crawl.runtime.name)
-        else:
-            passage.note_starter(_CURRENT_PAGE.get())
+        elif (current := _CURRENT_PAGE.get()) and (page := current()):
+            passage.note_starter(self.passages.get(page))
         if hop is not None:
             passage.is_usage_file, hop.is_in_gate = True, passage.is_in_gate
         self.passages[request] = passage
@@ -148,7 +150,7 @@ class Gate:
         except CrawlClosing:
             return self.send_back(passage)
         passage.stage = Stage.PASSED
-        _CURRENT_PAGE.set(passage)
+        _CURRENT_PAGE.set(ref(passage.request))
         return None
 
     def _begin_check(self, passage: Passage) -> None:
@@ -440,7 +442,7 @@ class Gate:
     async def _download(self, download: Download, passage: Passage) -> Response:
         self._record_sent(passage)  # first, since what cannot be audited must not be sent
         passage.stage = Stage.ON_WIRE
-        _CURRENT_PAGE.set(passage)
+        _CURRENT_PAGE.set(ref(passage.request))
         try:
             response = await download(passage.request)
         except Exception as error:
