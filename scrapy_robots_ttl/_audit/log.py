@@ -78,7 +78,7 @@ class AuditLog:
             "by_browser": passage.fate is Fate.SENT and _is_for_browser(passage.request),
         }
         fields |= {name: True for name, applies in marks.items() if applies}
-        if passage.was_redirected and passage.page_signals is None:
+        if passage.was_redirected and passage.verdict is passage.redirect_verdict:
             fields["redirected_from"] = without_credentials(passage.url)
         self._last_id += 1
         fields |= {"id": self._last_id, "fate": passage.fate, "user_agent": user_agent}

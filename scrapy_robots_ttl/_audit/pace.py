@@ -45,7 +45,7 @@ class Sent(NamedTuple):
         return cls(decision.time, decision.run, asked, in_force, about)
 
 
-class Pause(NamedTuple):
+class LoggedPause(NamedTuple):
     time: int
     run: str
     seconds: float
@@ -54,7 +54,7 @@ class Pause(NamedTuple):
     about: Any
 
     @classmethod
-    def of(cls, line: PauseLine, about: Any = None) -> "Pause":
+    def of(cls, line: PauseLine, about: Any = None) -> "LoggedPause":
         return cls(line.time, line.run, line.seconds, line.asked_by, about)
 
     def is_over_at(self, time: int) -> bool:
@@ -67,14 +67,16 @@ class Pause(NamedTuple):
         return could_have_heard and self.asked_by not in _OWN_CHOICES
 
 
-def in_pauses(requests: Iterable[Sent], pauses: Iterable[Pause]) -> Iterator[tuple[Sent, Pause]]:
+def in_pauses(
+    requests: Iterable[Sent], pauses: Iterable[LoggedPause]
+) -> Iterator[tuple[Sent, LoggedPause]]:
     """Each request that left during a pause, and that pause. Both are given in order of time."""
-    under_way: list[Pause] = []
+    under_way: list[LoggedPause] = []
     # In one millisecond the request comes first: it may be the one whose reply asked for the pause.
-    events: Iterable[Sent | Pause] = heapq.merge(requests, pauses, key=attrgetter("time"))
+    events: Iterable[Sent | LoggedPause] = heapq.merge(requests, pauses, key=attrgetter("time"))
     for event in events:
         under_way = [pause for pause in under_way if not pause.is_over_at(event.time)]
-        if isinstance(event, Pause):
+        if isinstance(event, LoggedPause):
             under_way.append(event)
         elif broken := next((pause for pause in under_way if pause.binds(event)), None):
             yield event, broken

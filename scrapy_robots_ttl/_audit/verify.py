@@ -23,7 +23,7 @@ from .._surfaces.registry import Registry
 from . import reader
 from .entries import Damage, DecisionLine, FileLine, PauseLine
 from .log import UNCHECKED
-from .pace import Pause, Sent, gaps, in_pauses
+from .pace import LoggedPause, Sent, gaps, in_pauses
 from .recorded import CHANGED_FILE, RecordedFiles, hashes_in
 
 #: A log holds the site's rules, not the user's surfaces and limits, so only the rules are replayed.
@@ -81,7 +81,7 @@ class Replay:
             elif isinstance(entry, FileLine) and not self._files.add(entry):
                 yield Finding(log, number, CHANGED_FILE.kind, entry.source, CHANGED_FILE.detail)
             elif isinstance(entry, PauseLine):
-                pause = Pause.of(entry, about=(log, number))
+                pause = LoggedPause.of(entry, about=(log, number))
                 self._pauses.add(entry.pace_group, tuple(pause), rank=pause.time)
             elif isinstance(entry, DecisionLine):
                 self._count(entry, log, number)
@@ -92,7 +92,7 @@ class Replay:
             yield from _too_fast(pace_group, map(Sent._make, requests))
         for pace_group, pauses in self._pauses.groups():
             sent = map(Sent._make, self._sent.get(pace_group))
-            yield from _in_pause(pace_group, sent, map(Pause._make, pauses))
+            yield from _in_pause(pace_group, sent, map(LoggedPause._make, pauses))
 
     def _count(self, decision: DecisionLine, log: str, number: int) -> None:
         self.totals["decisions"] += 1
@@ -214,7 +214,7 @@ def _too_fast(pace_group: str, requests: Iterable[Sent]) -> Iterator[Finding]:
 
 
 def _in_pause(
-    pace_group: str, requests: Iterable[Sent], pauses: Iterable[Pause]
+    pace_group: str, requests: Iterable[Sent], pauses: Iterable[LoggedPause]
 ) -> Iterator[Finding]:
     for request, pause in in_pauses(requests, pauses):
         log, line, url = request.about

@@ -517,7 +517,7 @@ class Gate:
             verdict = judge(response.url, passage.verdict.rules, self._crawl.policy)
         else:
             verdict = await asking.verdict_on(self._crawl, response.url, passage.request)
-        passage.verdict, passage.was_redirected = verdict, True
+        passage.verdict = passage.redirect_verdict = verdict
         if not verdict.allowed:
             raise self.refuse(passage, Fate.WITHHELD, response)
         self.record(passage, Fate.DELIVERED)

@@ -96,8 +96,8 @@ class Passage(Visit):
     #: The site said to come back later. For that reply we set these keys in the request's meta.
     is_turned_away: bool = False
     lent_meta: tuple[str, ...] = ()
-    #: The download handler returned another URL. The verdict is then the one on that URL.
-    was_redirected: bool = False
+    #: If the download handler returned another URL, the verdict on that. It replaces *verdict*.
+    redirect_verdict: Verdict | None = None
     #: For a reserved response: the headers and tags that were read, and whether it still reaches
     #: its callback, for its links alone.
     page_signals: dict[str, object] | None = None
@@ -136,6 +136,10 @@ class Passage(Visit):
     @property
     def was_sent(self) -> bool:
         return self.sent_at != math.inf
+
+    @property
+    def was_redirected(self) -> bool:
+        return self.redirect_verdict is not None
 
     @property
     def was_dropped(self) -> bool:

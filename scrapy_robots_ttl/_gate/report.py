@@ -79,6 +79,8 @@ def _log_refusal(crawl: Crawl, passage: Passage, verdict: Verdict, sequel: str) 
     """Once for each origin and cause."""
     decision = verdict.decision()
     message = f"{sentence(decision, verdict.rules, crawl.policy)}{sequel}."
+    if passage.was_redirected:
+        message += f" The download handler followed a redirect to it from {shown(passage.url)}."
     paused_for = crawl.pacer.paused_for(passage.origin)
     if verdict.reason is Reason.BACKOFF and paused_for:
         message += " " + until_when(crawl, paused_for)
@@ -87,7 +89,7 @@ def _log_refusal(crawl: Crawl, passage: Passage, verdict: Verdict, sequel: str) 
     else:
         level, kind = logging.INFO, "rules that refuse requests"
         cause = decision.rule.text if decision.rule else str(verdict.surface)
-    if crawl.channels.is_first(kind, passage.origin, verdict.reason, cause):
+    if crawl.channels.is_first(kind, passage.origin, verdict.reason, cause, passage.was_redirected):
         crawl.channels.log_limited(level, kind, f"{message} Others like it are logged at DEBUG.")
     else:
         crawl.channels.log(logging.DEBUG, message)

@@ -159,7 +159,7 @@ class UsageMiddleware:
             response.url, stated, passage.query, on_request.rules, wait
         )
         crawl.pacer.stop_awaiting(passage)
-        if stated_by := reservation_in_usage_files(passage.url, rules):
+        if stated_by := reservation_in_usage_files(on_request.url, rules):
             return self._reserved(on_request, replace(rules, state=RulesState.IN_DATE), stated_by)
         if rules.unreadable is None:
             return None

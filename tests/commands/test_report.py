@@ -166,8 +166,8 @@ HEADLINES = {
     "1 request went out without the consent of robots.txt. No pace applied to any request.": (
         lambda one, two: [one.request(A + "/private", 0, fate="sent")]
     ),
-    "No disallowed URL was requested. The crawl used 1 page that the site reserves. No pace "
-    "applied to any request.": lambda one, two: [
+    "No disallowed URL was requested. The crawl used 1 page without the site's consent to its "
+    "purpose. No pace applied to any request.": lambda one, two: [
         one.request(A, 0),
         one.request(A, 1, fate="delivered", reason="overridden", signals=[], **NO_FILE),
     ],

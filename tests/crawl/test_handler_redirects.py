@@ -39,6 +39,10 @@ def urlopen(request):
         return error
 
 
+NO_AI = (
+    '<rsl xmlns="https://rslstandard.org/rsl"><content url="/licensed"><license>'
+    '<prohibits type="usage">ai-all</prohibits></license></content></rsl>'
+)
 BROWSER = {"DOWNLOAD_HANDLERS": {"http": Browser}}
 
 
@@ -57,7 +61,7 @@ def decisions(log):
 
 
 @pytest.mark.parametrize("is_same_site", [True, False], ids=["same site", "another site"])
-async def test_the_url_that_came_back_is_judged(sites, setup, log, is_same_site):
+async def test_the_url_that_came_back_is_judged(sites, setup, log, caplog, is_same_site):
     site = sites()
     target = site if is_same_site else sites()
     site.routes = {"/a": redirect(target.url + "/private"), "/b": redirect(target.url + "/open")}
@@ -68,6 +72,7 @@ async def test_the_url_that_came_back_is_judged(sites, setup, log, is_same_site)
     assert isinstance(error, RobotsDisallowed)
     assert error.decision.url == error.response.url == target.url + "/private"
     assert spider.stats["robotstxt/forbidden"] == 1
+    assert f"The download handler followed a redirect to it from {site.url}/a." in caplog.text
     assert len(target.robots_hits) == 1
     assert set(decisions(log)) == {
         (site.url + "/a", "sent", None),
@@ -136,14 +141,17 @@ async def test_a_purpose_holds_for_the_page_that_came_back(site, project, log):
     site.routes = {
         "/a": redirect("/essays"),
         "/b": redirect("/tagged"),
+        "/c": redirect("/licensed"),
+        "/licensed": f'<script type="application/rsl+xml">{NO_AI}</script>',
         "/tagged": Reply(headers={"X-Robots-Tag": "noai"}),
     }
-    urls, settings = [site.url + "/a", site.url + "/b"], {**ADDON, **BROWSER}
-    spider = await crawl(urls, settings, purpose="ai-train", usage_files=[], audit_log=log)
+    urls, settings = [site.url + path for path in ("/a", "/b", "/c")], {**ADDON, **BROWSER}
+    spider = await crawl(urls, settings, purpose="ai-train", audit_log=log)
     assert spider.responses == []
     assert {error.decision.url for error in spider.errors} == {
         site.url + "/essays",
         site.url + "/tagged",
+        site.url + "/licensed",
     }
     findings = json.loads(project.run("robots", "verify", log, "--format", "json").stdout)
     assert [finding["url"] for finding in findings["findings"]] == [site.url + "/essays"]

@@ -30,7 +30,7 @@ def _site(site: Site) -> _Fields:
         "withheld": site.fates[Fate.WITHHELD],
         "delivered": site.fates[Fate.DELIVERED],
         "without_consent": site.without_consent,
-        "used_although_reserved": site.used_although_reserved,
+        "used_without_consent": site.used_without_consent,
         "redirected": site.redirected,
         "by_browser": site.by_browser,
         "old_decisions": site.old_decisions,

@@ -10,7 +10,7 @@ from ..._cli import output, targets
 from ..._cli.spool import Spool
 from ..._origin import origin_of, target_of
 from ..entries import Damage, Event, FileLine, PauseLine
-from ..pace import Pause
+from ..pace import LoggedPause
 from ..reader import LogLine, entry_of
 from ..recorded import CHANGED_FILE, RecordedFiles
 from .site import Site
@@ -52,7 +52,7 @@ class Logs:
         for line in lines:
             entry = line.entry
             if isinstance(entry, PauseLine):
-                self._pauses.add(entry.pace_group, tuple(Pause.of(entry)), rank=entry.time)
+                self._pauses.add(entry.pace_group, tuple(LoggedPause.of(entry)), rank=entry.time)
             if isinstance(entry, Event):
                 self._add(entry, line.text)
             elif isinstance(entry, Damage):
@@ -69,7 +69,7 @@ class Logs:
             site = Site(origin, self._files, self._paths_by_origin)
             site.read((entry_of(text), array("q", times)) for text, times in batches)
             pauses = (pause for group in site.pace_groups for pause in self._pauses.get(group))
-            site.measure(sorted(map(Pause._make, pauses)))
+            site.measure(sorted(map(LoggedPause._make, pauses)))
             yield site
 
     def _add(self, event: Event, text: str) -> None:

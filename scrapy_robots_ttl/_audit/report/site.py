@@ -14,7 +14,7 @@ from ..._gate.decision import WITHOUT_CONSENT
 from ..._gate.passage import Fate
 from ..._robotstxt.change import RulesChange, compare
 from ..entries import OWN_PACE, DecisionLine, PauseLine, ReplyLine
-from ..pace import Pause, Sent, gaps, in_pauses
+from ..pace import LoggedPause, Sent, gaps, in_pauses
 from ..recorded import RecordedFiles
 
 #: Stands for a site that --url leaves out, whose name must stay out of the report too.
@@ -80,8 +80,8 @@ class Site:
         self.decisions: dict[tuple[object, ...], Decisions] = {}
         self.old_decisions = 0
         self.without_consent = 0
-        #: Pages that the site reserves, and that the spider got all the same.
-        self.used_although_reserved = 0
+        #: Pages that the spider got although they are reserved, or their licence cannot be read.
+        self.used_without_consent = 0
         self.by_browser = 0
         #: Requests that a download handler made by following a redirect. They are not in *sent*.
         self.redirected = 0
@@ -123,7 +123,7 @@ class Site:
         if self.sent > self.statuses.total():
             self.statuses[UNKNOWN] = self.sent - self.statuses.total()
 
-    def measure(self, pauses: list[Pause]) -> None:
+    def measure(self, pauses: list[LoggedPause]) -> None:
         """Finds the least gaps, and the requests that came too soon."""
         for first, second, gap, broken in gaps(self._requests()):
             if self.least_gap is None or gap < self.least_gap:
@@ -146,7 +146,7 @@ class Site:
 
     @property
     def has_faults(self) -> bool:
-        faults = (self.too_fast, self.in_pause, self.without_consent, self.used_although_reserved)
+        faults = (self.too_fast, self.in_pause, self.without_consent, self.used_without_consent)
         return any(faults)
 
     @property
@@ -173,7 +173,7 @@ class Site:
         if decision.went_without_consent:
             self.without_consent += len(times)
         elif decision.fate is Fate.DELIVERED and decision.reason in WITHOUT_CONSENT:
-            self.used_although_reserved += len(times)
+            self.used_without_consent += len(times)
         if decision.was_denied:
             self.denials.add(decision.denial or UNKNOWN)
         if is_redirect:

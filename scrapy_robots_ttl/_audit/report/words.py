@@ -36,14 +36,14 @@ _REASONS: dict[str, str] = {
     Reason.NO_RULES: "the site has no robots.txt",
     Reason.STALE: "the last readable robots.txt allows it",
     Reason.OVERRIDDEN: "the operator overrode the rules",
-    Reason.FAIL_OPEN: "robots.txt could not be read",
+    Reason.FAIL_OPEN: "the rules could not be read",
     Reason.META: "the spider skipped the check",
     Reason.DISALLOWED: "robots.txt disallows it",
     Reason.RESERVED: "reserved against the crawl's purpose",
     Reason.DECLARED_DISALLOWED: "the crawler's own rules exclude it",
     Reason.UNDECLARED: "the crawler's own rules do not cover it",
     Reason.MAX_DELAY: "the pace asked is too slow to crawl at",
-    Reason.UNAVAILABLE: "robots.txt could not be read",
+    Reason.UNAVAILABLE: "the site or its rules could not be reached",
     Reason.BACKOFF: "the site asked for a long pause",
     Reason.ORIGIN_CLOSED: "the crawler had stopped crawling the site",
     Reason.SKIPPED_CHECK: "the spider skipped the check",
@@ -113,7 +113,7 @@ def overview_row(site: Site) -> tuple[str, ...]:
     counts = {
         "too fast": len(site.too_fast),
         "during a pause": len(site.in_pause),
-        "without consent": site.without_consent + site.used_although_reserved,
+        "without consent": site.without_consent + site.used_without_consent,
         "by browser": site.by_browser,
         "rule changes": len(site.changes),
         "pauses": sum(pauses.count for pauses in site.pauses.values()),
@@ -158,9 +158,9 @@ def _on_consent(site: Site) -> Iterator[str]:
     if site.denials:
         causes = ", ".join(sorted(map(masked, site.denials - {UNKNOWN}))) or "cause unknown"
         yield f"The site would not hand over its robots.txt ({causes}), which counts as no rules."
-    if site.used_although_reserved:
-        pages = counted(site.used_although_reserved, "page")
-        yield f"The crawl used {pages} that the site reserves."
+    if site.used_without_consent:
+        pages = counted(site.used_without_consent, "page")
+        yield f"The crawl used {pages} without the site's consent to its purpose."
 
 
 def _on_pace(site: Site) -> Iterator[str]:
