@@ -36,7 +36,7 @@ async def rules_for(
         if crawl.closer.is_closing:
             goes_on = waits_out_outage and pending.outage is None and not crawl.closer.is_halted
         else:
-            goes_on = waits_out_outage or pending.refresh is not None
+            goes_on = waits_out_outage or pending.load is not None
         if not goes_on:
             raise _GaveUp(pending)
         await crawl.runtime.wait(pending.wait)
@@ -47,7 +47,7 @@ async def rules_for(
         while isinstance(rules, Pending):
             await wait(rules)
             query = crawl.rules.query(origin, like)  # the fetch may have shown another User-Agent
-            rules = crawl.rules.consult(query, rules.refresh)
+            rules = crawl.rules.consult(query, rules.load)
         if crawl.rules.usage_files is None:
             return rules
         return await crawl.rules.usage_files.add_to(query, rules, wait)

@@ -28,9 +28,10 @@ from twisted.internet.defer import CancelledError
 
 from .._limit import ConcurrencyLimit
 from .._origin import is_another_url, is_http, is_robots_txt, origin_of
-from .._rules.cache import Pending, Refresh
+from .._rules.cache import Pending
 from .._rules.context import has_login, user_agent_of
 from .._rules.effective import EffectiveRules
+from .._rules.loader import Load
 from .._rules.policy import RulesState
 from .._rules.walls import is_wall
 from .._runtime import Wait
@@ -172,7 +173,7 @@ class Gate:
         rules = self._consult(passage)
         while isinstance(rules, Pending):
             await self.hold(passage, rules)
-            rules, has_waited = self._consult(passage, rules.refresh), True
+            rules, has_waited = self._consult(passage, rules.load), True
 
         if rules.state in (RulesState.IN_DATE, RulesState.DENIED):
             if has_waited and not self._rules.is_in_memory(passage.query):
@@ -190,9 +191,7 @@ class Gate:
         self._pacer.stop_awaiting(passage)
         return rules
 
-    def _consult(
-        self, passage: Passage, awaited: Refresh | None = None
-    ) -> EffectiveRules | Pending:
+    def _consult(self, passage: Passage, awaited: Load | None = None) -> EffectiveRules | Pending:
         """The rules in force, which set the host's pace; or else what to wait for."""
         query = self._rules.query(
             passage.origin, passage.request, has_passed_all=passage.has_passed_all
@@ -400,7 +399,7 @@ class Gate:
                 await self._crawl.waiters.wait(passage, rules.wait)
             except CrawlClosing:
                 return None
-            rules = self._consult(passage, rules.refresh)
+            rules = self._consult(passage, rules.load)
         return rules
 
     def _may_leave(self, passage: Passage, fresh: EffectiveRules | None) -> bool:

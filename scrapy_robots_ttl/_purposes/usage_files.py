@@ -170,7 +170,7 @@ class UsageFiles:
             found = self.cache.consult(query)
             while isinstance(found, Pending):
                 await wait(found)
-                found = self.cache.consult(query, found.refresh)
+                found = self.cache.consult(query, found.load)
             if found.state not in (RulesState.UNAVAILABLE, RulesState.OPEN):
                 files.append(self._parse_once(_as_found(file, found), rules))
             elif rules.state is not RulesState.UNAVAILABLE:

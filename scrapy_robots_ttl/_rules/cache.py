@@ -9,15 +9,14 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from cachetools import LRUCache
-from twisted.internet.defer import Deferred
 
 from .._origin import host_of
 from .._robotstxt.agent import product_token
-from .._runtime import Event, Wait
+from .._runtime import Wait
 from .._settings.words import FailurePolicy, HostSettings
 from .._text import shown
 from . import policy
@@ -41,24 +40,10 @@ D = TypeVar("D", bound=Document[Any])
 _MAX_OUTAGES = 20_000
 #: After an error in our own code, the site is left alone for this long.
 _FAULT_SECONDS = 60.0
-#: A refresh that has taken this long is waiting for a slow or silent host.
+#: A load that has taken this long is waiting for a slow or silent host.
 _SLOW_SECONDS = 1.0
 #: When long files push each other out of memory, parsing them gets this share of the time.
 _LONG_FILE_BYTES, _LONG_PARSE_SHARE = 50_000, 0.1
-
-
-@dataclass(slots=True)
-class Refresh:
-    """A load in the background."""
-
-    #: It ends up as another agent's if a middleware changed the fetch's User-Agent.
-    key: Key
-    load: Load
-    started_at: float
-    ended: Event = field(default_factory=Event)
-    task: Deferred[Any] | None = None
-    #: What its waiters go by. None if they must wait on.
-    result: Any = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,8 +51,8 @@ class Pending:
     """There is nothing to go by yet."""
 
     wait: Wait
-    #: The refresh that is under way. None between two tries of an outage.
-    refresh: Refresh | None = None
+    #: The load that is under way. None between two tries of an outage.
+    load: Load | None = None
     #: The outage that the request is held through, if that is why it waits.
     outage: Outage | None = None
 
@@ -95,7 +80,7 @@ class DocumentCache(ABC, Generic[P, D]):
         self._run_began = self._runtime.monotonic()
         # Apart from the entries: were an outage evicted with them, its hold would start again.
         self._outages: LRUCache[Key, Outage] = LRUCache(_MAX_OUTAGES)
-        self._under_way: dict[Key, Refresh] = {}
+        self._under_way: dict[Key, Load] = {}
         #: Those under way that are not yet slow.
         self._quick: set[Key] = set()
 
@@ -131,13 +116,13 @@ class DocumentCache(ABC, Generic[P, D]):
             return outcome
         return failure if self.has_rules(last_good, load) else outcome
 
+    @abstractmethod
     def has_rules(self, copy: RobotsFile, load: Load) -> bool:
         """Whether the copy says anything that would be lost with it."""
-        return copy.is_file
 
+    @abstractmethod
     def is_genuine(self, copy: RobotsFile, load: Load) -> bool:
         """False for a login page, or whatever else a site may serve in the file's place."""
-        return True
 
     @abstractmethod
     def parse(self, copy: RobotsFile, user_agent: str) -> P: ...
@@ -155,10 +140,10 @@ class DocumentCache(ABC, Generic[P, D]):
 
     # Asking
 
-    def consult(self, query: Query, awaited: Refresh | None = None) -> D | Pending:
-        """What to go by now, or what to wait for. It starts a refresh if one is due.
+    def consult(self, query: Query, awaited: Load | None = None) -> D | Pending:
+        """What to go by now, or what to wait for. It starts a load if one is due.
 
-        *awaited* is the refresh that the caller has just waited for. Its result holds even if it
+        *awaited* is the load that the caller has just waited for. Its result holds even if it
         was evicted or ran out in that instant, so that no cache size and no TTL can keep a
         request waiting for ever.
         """
@@ -179,27 +164,27 @@ class DocumentCache(ABC, Generic[P, D]):
             wait = Wait(None, outage.retry_at - now)
             return self._fallback(query, entry, outage) or Pending(wait, outage=outage)
 
-        if awaited is not None and awaited.result is not None and _is_for(awaited, query):
+        if awaited is not None and awaited.result is not None and awaited.serves(query):
             result: D = awaited.result
             return result
-        refresh = self._under_way.get(key) or self._start(query, entry, outage)
+        load = self._under_way.get(key) or self._start(query, entry, outage)
         if outage is None or is_copy_evicted:
-            return Pending(Wait(refresh.ended), refresh)
-        return self._during_further_try(query, entry, outage, refresh)
+            return Pending(Wait(load.ended), load)
+        return self._during_further_try(query, entry, outage, load)
 
     def _during_further_try(
-        self, query: Query, entry: Entry[D] | None, outage: Outage, refresh: Refresh
+        self, query: Query, entry: Entry[D] | None, outage: Outage, load: Load
     ) -> D | Pending:
         """Requests wait for the try, but one that is slow to fail must not keep them for long."""
         document = self._fallback(query, entry, outage)
         if document is not None:
-            gives_up_at = refresh.started_at + self._config.timeout
-        elif refresh.started_at < outage.hold_ends:  # for a hold that is shorter than the time-out
-            gives_up_at = outage.hold_ends + refresh.load.settings.hold / 2
+            gives_up_at = load.started_at + self._config.timeout
+        elif load.started_at < outage.hold_ends:  # for a hold that is shorter than the time-out
+            gives_up_at = outage.hold_ends + load.settings.hold / 2
         else:
             gives_up_at = math.inf  # the last try
         if (seconds := gives_up_at - self._runtime.monotonic()) > 0:
-            return Pending(Wait(refresh.ended, seconds), refresh, None if document else outage)
+            return Pending(Wait(load.ended, seconds), load, None if document else outage)
         return document or self._without_file(query, RulesState.UNAVAILABLE, outage)
 
     def _fallback(self, query: Query, entry: Entry[D] | None, outage: Outage) -> D | None:
@@ -255,24 +240,24 @@ class DocumentCache(ABC, Generic[P, D]):
 
     def cancel_unwanted(self) -> None:
         """For a closing crawl, which would wait for every fetch that is under way."""
-        for refresh in list(self._under_way.values()):
-            if refresh.task and not refresh.ended.listeners and not refresh.load.is_cancelled:
-                refresh.load.is_cancelled = True
-                refresh.task.cancel()
+        for load in list(self._under_way.values()):
+            if load.task and not load.ended.listeners and not load.is_cancelled:
+                load.is_cancelled = True
+                load.task.cancel()
 
-    # Refreshing
+    # Loading
 
-    def _start(self, query: Query, entry: Entry[D] | None, outage: Outage | None) -> Refresh:
+    def _start(self, query: Query, entry: Entry[D] | None, outage: Outage | None) -> Load:
         key = query.key
         context = query.context(entry.context if entry else FetchContext())
-        load = Load(query, query.user_agent, context, self.settings_for(query), outage=outage)
+        settings, now = self.settings_for(query), self._runtime.monotonic()
+        load = self._under_way[key] = Load(query, query.user_agent, context, settings, now, outage)
         load.record = entry.record if entry else None
-        refresh = self._under_way[key] = Refresh(key, load, self._runtime.monotonic())
         self._quick.add(key)
 
         def spawn() -> None:
-            refresh.task = self._runtime.spawn(self._run(refresh, entry, outage))
-            refresh.task.addBoth(ended)
+            load.task = self._runtime.spawn(self._run(load, entry))
+            load.task.addBoth(ended)
 
         def turned_slow() -> None:
             self._quick.discard(key)
@@ -282,115 +267,105 @@ class DocumentCache(ABC, Generic[P, D]):
             cancel_timer()
             self._quick.discard(key)
             del self._under_way[key]
-            refresh.task = None
-            refresh.ended.fire()
+            load.task = None
+            load.ended.fire()
 
         # On the next event-loop iteration, so that the caller listens before it can end.
         self._runtime.later(0, spawn)
         cancel_timer = self._runtime.later(_SLOW_SECONDS, turned_slow)
-        return refresh
+        return load
 
-    async def _run(self, refresh: Refresh, earlier: Entry[D] | None, outage: Outage | None) -> None:
-        load = refresh.load
+    async def _run(self, load: Load, earlier: Entry[D] | None) -> None:
         try:
-            if outage is not None and refresh.started_at < outage.retry_at:
-                await self._reload(refresh, outage)
+            if load.outage is not None and load.started_at < load.outage.retry_at:
+                await self._reload(load, load.outage)
             else:
-                await self._load(refresh, earlier)
+                await self._load(load, earlier)
         except CrawlIsOver as error:
-            self._note_fault(refresh, error.failure)
+            self._note_fault(load, error.failure)
         except ParserError as error:
             load.failure, load.record = Failed(str(error), error.__cause__), None
-            self._note_failure(refresh, earlier)
+            self._note_failure(load, earlier)
         except Exception as error:
             if not load.is_cancelled:
                 reason = f"an error in scrapy-robots-ttl ({type(error).__name__}: {shown(error)})"
-                self._note_fault(refresh, Failed(reason, error))
+                self._note_fault(load, Failed(reason, error))
                 self._report.fault(load.query, reason, error)
 
-    async def _load(self, refresh: Refresh, earlier: Entry[D] | None) -> None:
-        load = refresh.load
+    async def _load(self, load: Load, earlier: Entry[D] | None) -> None:
         await self._loader.run(load)
         if load.is_cancelled:
             return
-        refresh.key = (refresh.key[0], product_token(load.user_agent))
-        entry = self._remember(refresh) if earlier else await self._remember_in_turn(refresh)
+        entry = self._remember(load) if earlier else await self._remember_in_turn(load)
         if load.failure is not None:
-            self._note_failure(refresh, entry)
+            self._note_failure(load, entry)
         elif entry is not None:
-            refresh.result = entry.document
-            if self._outages.pop(refresh.key, None):
+            load.result = entry.document
+            if self._outages.pop(load.key, None):
                 self._report.outage_ended(load.query.origin, load.query.url)
-        await self.loaded(load, refresh.result, earlier)
+        await self.loaded(load, load.result, earlier)
 
-    async def _reload(self, refresh: Refresh, outage: Outage) -> None:
+    async def _reload(self, load: Load, outage: Outage) -> None:
         """Get back a last good copy that was evicted. The site is not yet due another try."""
-        await self._loader.read_record(refresh.load)
-        entry = self._remember(refresh)
-        self._outages[refresh.key] = replace(outage, has_record=entry is not None)
-        refresh.result = self._fallback(refresh.load.query, entry, outage)
-        await self.loaded(refresh.load, refresh.result, None)
+        await self._loader.read_record(load)
+        entry = self._remember(load)
+        self._outages[load.key] = replace(outage, has_record=entry is not None)
+        load.result = self._fallback(load.query, entry, outage)
+        await self.loaded(load, load.result, None)
 
-    async def _remember_in_turn(self, refresh: Refresh) -> Entry[D] | None:
+    async def _remember_in_turn(self, load: Load) -> Entry[D] | None:
         """Hosts that take turns in too small a cache need a parse for each request. They then
         wait for each other, so that the crawl's other hosts need not wait for them."""
-        load, clock = refresh.load, self._runtime.monotonic
+        clock = self._runtime.monotonic
         copy = load.record.copy if load.record else None
         if not (self._memory.large_have_overflowed and copy and len(copy.body) > _LONG_FILE_BYTES):
-            return self._remember(refresh)
+            return self._remember(load)
         while (began := clock()) < self._next_long_parse_at:
             if not load.has_asked_site:
                 self._report.cache_is_too_small()
             await self._runtime.wait(Wait(None, self._next_long_parse_at - began))
-        entry = self._remember(refresh)
+        entry = self._remember(load)
         self._next_long_parse_at = began + (clock() - began) / _LONG_PARSE_SHARE
         return entry
 
-    def _remember(self, refresh: Refresh) -> Entry[D] | None:
-        load, record = refresh.load, refresh.load.record
+    def _remember(self, load: Load) -> Entry[D] | None:
+        record, parsed = load.record, None
         if record is None:
             return None
-        if record.denial is None:
-            assert record.copy is not None
-            state, parsed, trouble = (
-                RulesState.IN_DATE,
-                self.parse(record.copy, record.user_agent),
-                None,
-            )
-        else:
-            state, parsed, trouble = RulesState.DENIED, None, Failed(record.denial)
+        if record.denial is None and record.copy is not None:
+            parsed = self.parse(record.copy, record.user_agent)
+        state = RulesState.DENIED if record.denial else RulesState.IN_DATE
+        trouble = Failed(record.denial) if record.denial else None
         agent = self._config.agent_for(record.user_agent)
-        until = (
-            0 if record.is_expired else record.checked_at + policy.lifetime(record, load.settings)
-        )
+        until = policy.good_until(record, load.settings)
         document = self.document_class(load.query.origin, agent, state, parsed, trouble, until)
         entry = Entry(record, document, load.context, self.weigh(parsed))
-        self._memory.put(refresh.key, entry)
+        self._memory.put(load.key, entry)
         return entry
 
-    def _note_failure(self, refresh: Refresh, entry: Entry[D] | None) -> None:
+    def _note_failure(self, load: Load, entry: Entry[D] | None) -> None:
         """Begin or extend an outage."""
-        load, now = refresh.load, self._runtime.monotonic()
+        now = self._runtime.monotonic()
         assert load.failure is not None
-        earlier = self._outages.get(refresh.key)
-        outage = self._outages[refresh.key] = policy.extend_outage(earlier, load.failure, now)
+        earlier = self._outages.get(load.key)
+        outage = self._outages[load.key] = policy.extend_outage(earlier, load.failure, now)
         if (shared := load.shared_outage) is not None:
             # Each run has its whole hold, even if the fleet's outage began before it.
             outage.since = min(outage.since, max(shared.since, self._run_began))
             if shared.back_off > outage.back_off or not load.has_asked_site:
                 outage.back_off, outage.retry_at = shared.back_off, shared.retry_at
-        policy.plan_hold(outage, refresh.started_at, load.settings.hold, self._config.max_delay)
+        policy.plan_hold(outage, load.started_at, load.settings.hold, self._config.max_delay)
         outage.has_record, outage.with_login = entry is not None, load.context.login is not None
 
         query = replace(load.query, user_agent=load.user_agent)
-        refresh.result = self._fallback(query, entry, outage)
-        outage.led_to = refresh.result.state if refresh.result else RulesState.HOLD
+        load.result = self._fallback(query, entry, outage)
+        outage.led_to = load.result.state if load.result else RulesState.HOLD
         self._report.outage(query, outage, earlier)
 
-    def _note_fault(self, refresh: Refresh, trouble: Failed) -> None:
+    def _note_fault(self, load: Load, trouble: Failed) -> None:
         now = self._runtime.monotonic()
         outage = Outage(now, now, 1.0, now + _FAULT_SECONDS, trouble, is_our_fault=True)
-        self._outages[refresh.key], outage.with_login, refresh.result = outage, True, None
+        self._outages[load.key], outage.with_login, load.result = outage, True, None
 
 
 def _is_in_date(entry: Entry[D], query: Query, now: float) -> bool:
@@ -398,8 +373,3 @@ def _is_in_date(entry: Entry[D], query: Query, now: float) -> bool:
         return False  # the site may show more to a crawler that has logged in
     # If the clock was set back past the fetch, the true age is unknown.
     return entry.record.checked_at <= now < entry.document.good_until
-
-
-def _is_for(refresh: Refresh, query: Query) -> bool:
-    lacks_login = query.has_login and refresh.load.context.login is None
-    return refresh.key == query.key and not lacks_login

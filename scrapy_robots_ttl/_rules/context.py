@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from cachetools import LRUCache
 from scrapy import Request
@@ -78,7 +79,7 @@ class Query:
         proxy_authorization = None
         if route.get("proxy"):
             proxy_authorization = page.headers.get(b"Proxy-Authorization")
-        return FetchContext(
+        context = FetchContext(
             user_agent_of(page),
             self.is_final,
             route or None,
@@ -87,6 +88,13 @@ class Query:
             led_by=page.meta.get(OFF_SITE_KEY),
             timeout=earlier.timeout,
         )
+        return context if route or login else _shared(context)
+
+
+@lru_cache(maxsize=64)
+def _shared(context: FetchContext) -> FetchContext:
+    """Most hosts are fetched alike, and need no object each."""
+    return context
 
 
 class UserAgents:

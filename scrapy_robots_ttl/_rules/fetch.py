@@ -152,7 +152,7 @@ class Fetcher:
         if isinstance(error, _NO_SUCH_HOST) and not hop.had_proxy:
             is_own_name = host_of(origin_of(hop.url)) == host
             is_dead_name = is_own_name and await look_up(self._runtime, host, asks_dns=True) is None
-        reason = f"{type(error).__name__}: {shown(error)}".removesuffix(": ")
+        reason = f"{type(error).__name__}: {shown(error)}".rstrip(":. ")
         return Failed(reason, error.with_traceback(None), hopeless=is_dead_name)
 
     def _answer(self, hop: Hop) -> Outcome:

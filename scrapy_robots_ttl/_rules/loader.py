@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
+from twisted.internet.defer import Deferred
 
 from .._robotstxt.agent import product_token
-from .._runtime import Wait
+from .._runtime import Event, Wait
 from .._settings.words import FailurePolicy, HostSettings
 from ..stores._client import LEASE_SECONDS
 from . import policy
@@ -60,17 +61,23 @@ class StoredOutage(NamedTuple):
 
 @dataclass(slots=True)
 class Load:
-    """One load of a document: what is wanted, and what has been found."""
+    """One load of a document, in the background: what is wanted, and what has been found."""
 
     query: Query
     #: The one that is expected, and then the one that the site saw, if a middleware changed it.
     user_agent: str
     context: FetchContext
     settings: HostSettings
+    started_at: float
+    #: The outage that this is a further try of.
+    outage: Outage | None
+
+    task: Deferred[Any] | None = None
     #: Set when the crawl closes. Under Twisted, the cancelled fetch looks like a failed one.
     is_cancelled: bool = False
-    #: The outage that this is a further try of.
-    outage: Outage | None = None
+    ended: Event = field(default_factory=Event)
+    #: The document that its waiters go by. None if they must wait on.
+    result: Any = None
 
     #: The newest record that is known. After a failure it is out of date.
     record: Record | None = None
@@ -85,6 +92,13 @@ class Load:
     def name(self) -> str:
         """What the document's keys in the store start with."""
         return self.query.url or self.query.origin
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.name, product_token(self.user_agent)
+
+    def serves(self, query: Query) -> bool:
+        return self.key == query.key and not (query.has_login and self.context.login is None)
 
     @property
     def keep_seconds(self) -> float:
@@ -139,11 +153,11 @@ class Loader:
             return True
         outage = load.shared_outage = await self._read_outage(outage_key)
         if outage is not None and outage.retry_at > self._runtime.monotonic() + _EARLY_SECONDS:
-            # Only another worker's try since the end of our hold can stand for our last one.
-            ours = load.outage
-            is_last = ours is not None and ours.holds and ours.retry_at == ours.hold_ends
-            is_too_early = ours and is_last and outage.failed_at < ours.hold_ends - _EARLY_SECONDS
-            load.failure = None if is_too_early and not outage.last.retry_after else outage.last
+            # Our last try needs one that was made at the end of our hold, if the site permits it.
+            is_last = load.outage and load.outage.retry_at == load.outage.hold_ends
+            is_older = load.outage and outage.failed_at < load.outage.hold_ends - _EARLY_SECONDS
+            if outage.last.retry_after or not (is_last and is_older):
+                load.failure = outage.last
         return load.failure is not None
 
     async def read_record(self, load: Load) -> None:

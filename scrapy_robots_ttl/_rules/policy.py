@@ -57,9 +57,13 @@ def lifetime(record: Record, settings: HostSettings) -> float:
     return min(settings.seconds, max(copy.max_age, _SHORTEST_MAX_AGE))
 
 
+def good_until(record: Record, settings: HostSettings) -> float:
+    return 0.0 if record.is_expired else record.checked_at + lifetime(record, settings)
+
+
 def is_in_date(record: Record, settings: HostSettings, now: float) -> bool:
-    # A negative age means that the clock was set back, and then the true age is unknown.
-    return not record.is_expired and 0 <= now - record.checked_at < lifetime(record, settings)
+    # If the clock was set back past the fetch, the true age is unknown.
+    return record.checked_at <= now < good_until(record, settings)
 
 
 def extend_outage(earlier: Outage | None, failure: Failed, now: float) -> Outage:

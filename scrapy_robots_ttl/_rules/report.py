@@ -93,7 +93,7 @@ class RulesReport:
         state, reason = outage.led_to, shown(outage.last.reason)
         then = _DURING_OUTAGE[state].format(hold=round(outage.hold_ends - outage.failed_at, 1))
         url = query.url or f"{query.origin}/robots.txt"
-        message = f"{shown(url)} cannot be read: {reason.rstrip('.')}. {then}."
+        message = f"{shown(url)} cannot be read: {reason}. {then}."
         if outage.last.retry_after:
             until = clock_time(time.time() + outage.last.retry_after)
             message += f" As the site asks, it is not tried again until {until}."

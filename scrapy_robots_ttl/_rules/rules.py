@@ -12,7 +12,7 @@ from scrapy.http import Response
 from .._robotstxt.change import compare
 from .._robotstxt.groups import Group
 from .._settings.config import default_user_agent
-from .cache import DocumentCache, Refresh
+from .cache import DocumentCache
 from .context import FetchContext, Query, UserAgents
 from .effective import EffectiveRules, ParsedFile
 from .fetch import Fetched, Fetcher, RobotsSource, SavedFile
@@ -166,7 +166,7 @@ class _RobotsCache(DocumentCache[ParsedFile, EffectiveRules]):
 
     def _start(
         self, query: Query, entry: Entry[EffectiveRules] | None, outage: Outage | None
-    ) -> Refresh:
+    ) -> Load:
         self._rules.channels.count("cache/miss" if entry is None else "cache/expired")
         return super()._start(query, entry, outage)
 
