@@ -121,7 +121,7 @@ def _csv_items(lines: Iterator[str], header_line: int, delimiter: str, names: li
 
 def _json_items(lines: Iterator[str]) -> Items:
     """The values in a JSON array, indented or not. After damage, it goes on at the next item."""
-    text, decoder, next_item = _Buffer(lines), json.JSONDecoder(), _ITEM_START
+    text, decoder, next_item = _JsonText(lines), json.JSONDecoder(), _ITEM_START
     while text.skip_to(next_item):
         next_item = _ITEM_START
         try:
@@ -137,7 +137,7 @@ def _json_items(lines: Iterator[str]) -> Items:
             text.move_to(end)
 
 
-class _Buffer:
+class _JsonText:
     """The part of a JSON feed that has been read, and our place in it."""
 
     def __init__(self, lines: Iterator[str]) -> None:

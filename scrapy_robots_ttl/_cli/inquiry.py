@@ -70,14 +70,16 @@ class Subject:
         return VerdictPolicy.of(self.config, self.surfaces)
 
     @property
-    def settings_in_vain(self) -> str | None:
+    def no_middleware_warning(self) -> str | None:
         """A message, if it has settings of ours and its crawls would not have the middleware."""
         return unused_settings(self.settings, in_code_only=True)
 
     @property
-    def is_strict_in_vain(self) -> bool:
+    def is_strict_without_middleware(self) -> bool:
         """Not for the project alone, whose spiders may each enable the middleware."""
-        return self.name is not None and self.config.strict and self.settings_in_vain is not None
+        return (
+            self.name is not None and self.config.strict and self.no_middleware_warning is not None
+        )
 
     def is_refused_for_pace(self, rules: EffectiveRules) -> bool:
         # No rule or declaration refuses this URL, so only too long a gap can.
@@ -189,10 +191,10 @@ class Call:
     def ask(self, questions: Sequence[Question], *, afresh: bool = False) -> None:
         mode = Mode(self.opts.no_robots, True, afresh, self._saved_file(questions))
         for subject in (question.subject for question in questions):
-            if subject.settings_in_vain and not afresh:  # `drift` tells of all spiders at once
-                if subject.is_strict_in_vain:
-                    raise UsageError(about(subject.name, subject.settings_in_vain))
-                note(subject.settings_in_vain)
+            if subject.no_middleware_warning and not afresh:  # `drift` tells of all spiders at once
+                if subject.is_strict_without_middleware:
+                    raise UsageError(about(subject.name, subject.no_middleware_warning))
+                note(subject.no_middleware_warning)
             if mode.saved_file is None:
                 subject.check_store()
         # The bar counts URLs, and an origin that has none as one.

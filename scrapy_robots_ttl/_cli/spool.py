@@ -16,7 +16,8 @@ class Spool:
     """
 
     def __init__(self) -> None:
-        self._db = sqlite3.connect("")  # a temporary file
+        # A temporary file, which the garbage collector may close from any thread.
+        self._db = sqlite3.connect("", check_same_thread=False)
         self._db.execute("CREATE TABLE spool (key, rank, value)")
         weakref.finalize(self, self._db.close)
 

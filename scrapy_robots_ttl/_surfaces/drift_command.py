@@ -28,13 +28,15 @@ def run(call: Call) -> Exit:
     names = [] if call.opts.spider else sorted(call.process.spider_loader.list())
     everyone = [call.subject(name) for name in names] or [call.subject()]
     for subject in everyone:
-        if subject.settings_in_vain:
-            output.note(about(subject.name, subject.settings_in_vain))
+        if subject.no_middleware_warning:
+            output.note(about(subject.name, subject.no_middleware_warning))
     questions = _questions(call, _checkable(call, everyone))
     call.ask(questions, afresh=True)
 
     results = [result for question in questions for result in question.results()]
     checked = {one.subject.name for one in questions if one.origins or one.results()}
+    if call.args:  # the surfaces of other sites were not asked about
+        checked.update(subject.name for subject in everyone if subject.surfaces)
     uncovered = [subject for subject in everyone if not has_middleware(subject.settings)]
     summary: dict[str, Any] = {
         "not_covered": [subject.name for subject in uncovered if subject.name],
@@ -46,7 +48,7 @@ def run(call: Call) -> Exit:
     else:
         _print(results, **summary)
     codes = [_exit_code(call, result) for result in results]
-    if any(subject.is_strict_in_vain for subject in uncovered):
+    if any(subject.is_strict_without_middleware for subject in uncovered):
         codes.append(Exit.USAGE)
     return max(codes, default=Exit.FINE)
 

@@ -51,7 +51,7 @@ def proposals(
         variants = _query_variants(tally)
         in_all = frozenset.intersection(*variants)
         for parameters, seen in variants.items():
-            example = tally.examples[min(seen, key=len)]
+            _, example = tally.examples[min(seen, key=len)]
             writer = _TemplateWriter(shape, tally, example)
             template = writer.template(parameters)
             name = unused_name(_name([*writer.words, *sorted(parameters - in_all)], shape), names)
@@ -78,7 +78,7 @@ def as_literal(text: str, safe: str = _LITERAL_IN_A_SEGMENT) -> str:
 
 
 def _name(words: list[str], shape: Shape) -> str:
-    if not words and not any(shape.segments):
+    if not any([*words, *shape.segments]):
         return "home"
     name = re.sub("[^a-z0-9]+", "_", "_".join(words).lower())
     return name.strip("_")[:_MAX_NAME_LENGTH] or "page"

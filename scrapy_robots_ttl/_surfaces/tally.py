@@ -32,9 +32,10 @@ class Tally:
         #: For each segment of the path, its text if that has always been the same, or else None.
         self.only_values: list[str | None] = []
         self.parameters: dict[str, Parameter] = {}
-        #: How many URLs have each set of query parameters, and one of them.
+        #: How many URLs have each set of query parameters, and one of them after its checksum.
+        #: The lowest checksum wins, so that the order of a list does not matter.
         self.counts: Counter[frozenset[str]] = Counter()
-        self.examples: dict[frozenset[str], str] = {}
+        self.examples: dict[frozenset[str], tuple[int, str]] = {}
 
     def add(self, url: str, segments: list[str], query: str) -> None:
         self._add_paths(segments, 1)
@@ -42,7 +43,7 @@ class Tally:
         for name, value in values.items():
             kind = next((kind for kind in (INT, SLUG) if kind.holds(value)), ANYTHING)
             self._add_parameter(name, Parameter(kind, value))
-        self._add_queries(values, 1, url)
+        self._add_queries(values, 1, (crc32(url.encode(errors="replace")), url))
 
     def merge(self, other: "Tally") -> None:
         self._add_paths(other.only_values, other.count)
@@ -61,14 +62,12 @@ class Tally:
         elif len(self.parameters) < _MAX_PARAMETERS and unquote_plus(name).isprintable():
             self.parameters[name] = parameter
 
-    def _add_queries(self, names: Iterable[str], count: int, example: str) -> None:
+    def _add_queries(self, names: Iterable[str], count: int, example: tuple[int, str]) -> None:
         key = frozenset(self.parameters.keys() & names)
         if key not in self.counts and len(self.counts) >= _MAX_PARAMETER_SETS:
             key = frozenset()  # a template with no query matches these URLs too
         self.counts[key] += count
-        # The lowest checksum wins, so that the order of a list does not matter.
-        both = self.examples.get(key, example), example
-        self.examples[key] = min(both, key=lambda url: crc32(url.encode(errors="replace")))
+        self.examples[key] = min(self.examples.get(key, example), example)
 
 
 def query_values(query: str) -> dict[str, str]:
