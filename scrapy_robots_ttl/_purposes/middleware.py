@@ -184,12 +184,14 @@ class UsageMiddleware:
 def _stated_in(response: Response) -> PageTags:
     """In its headers first, and then in its tags."""
     headers = []
-    for name in page.HEADERS:
+    for name in filter(response.headers.__contains__, page.HEADERS):
         lines = header_lines(response, name)
-        if lines and name == "Content-Usage":
+        if name == "Content-Usage":
             lines = [", ".join(lines)]  # the lines of a structured field make one value
         headers += [Signal(name, line) for line in lines]
-    links = licenses_in_link_header(", ".join(header_lines(response, "Link")))
+    links = []
+    if "Link" in response.headers:
+        links = licenses_in_link_header(", ".join(header_lines(response, "Link")))
     if not is_html(response):
         return PageTags(headers, links, [])
     tags = read_tags(response.body)

@@ -25,10 +25,8 @@ _END_TAGS = {
     name: re.compile(rb"</" + name + rb"|\Z", re.IGNORECASE)
     for name in (b"script", b"style", b"textarea")
 }
-_CANDIDATE = re.compile(
-    rb"<(?:[mM](?i:eta)\b" + _ATTRIBUTES + rb"|[lLsS](?i:(?:ink|cript)\b[^<>]*/rsl))"
-)
-_WORDS = ["tdm-reservation", "nofollow", "/rsl", *(x.partition(":")[0] for x in LABELS["robots"])]
+_META = re.compile(rb"<meta\b" + _ATTRIBUTES)
+_WORDS = ["tdm-reservation", "nofollow", *(x.partition(":")[0] for x in LABELS["robots"])]
 #: A letter that is written as an entity could be part of any word.
 _ESCAPED_LETTER = r"&#0*(?:6[5-9]|[7-9]\d|1[0-2]\d|x0*[4-7][0-9a-f])(?!\d)"
 _MAY_RESTRICT = re.compile("|".join([*_WORDS, _ESCAPED_LETTER]).encode())
@@ -58,19 +56,10 @@ class PageTags(NamedTuple):
 
 
 def read_tags(page: bytes) -> PageTags:
-    """Of an HTML or XHTML page.
-
-    Reading every tag costs about as much as a download. So a quick scan looks for text that
-    resembles a restricting tag, and tags are read only as far as the last such text, to tell a
-    real one from one in a comment or a script.
-    """
+    """Of an HTML or XHTML page."""
     page = ascii_compatible(page)
-    end = 0
-    for candidate in _CANDIDATE.finditer(page):
-        if _MAY_RESTRICT.search(candidate[0].lower()):
-            end = candidate.end()
     found = PageTags([], [], [])
-    for name, attributes, text in _elements(page, end):
+    for name, attributes, text in _elements(page, _end_of_candidates(page)):
         if name == b"meta" and "name" in attributes and "content" in attributes:
             found.signals.append(Signal(attributes["name"].strip(), attributes["content"], True))
         elif name == b"link" and _attaches_rsl(attributes) and "href" in attributes:
@@ -80,6 +69,22 @@ def read_tags(page: bytes) -> PageTags:
             text = text.decode(errors="replace").encode().strip()
             found.licenses.append(text.removeprefix(b"<![CDATA[").removesuffix(b"]]>"))
     return found
+
+
+def _end_of_candidates(page: bytes) -> int:
+    """Where the last text ends that resembles a restricting tag; 0 if there is none.
+
+    Reading every tag costs about as much as a download. So tags are read only this far, to tell
+    a real one from one in a comment or a script.
+    """
+    page = page.lower()
+    end, last_meta = page.rfind(b"application/rsl") + 1, page.rfind(b"<meta")
+    position = 0
+    while position <= last_meta and (meta := _META.search(page, position)):
+        position = meta.end()
+        if b"name" in meta[0] and _MAY_RESTRICT.search(meta[0]):
+            end = max(end, position)
+    return end
 
 
 def licenses_in_link_header(value: str) -> list[str]:

@@ -4,8 +4,9 @@ They are fetched, cached, stored and retried as robots.txt is, in a cache of the
 """
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import replace
+from typing import NamedTuple
 from urllib.parse import urljoin
 
 from cachetools import LRUCache
@@ -94,15 +95,25 @@ def _is_tdmrep(load: Load) -> bool:
     return load.name.endswith(tdmrep.PATH)
 
 
+class _Loaded(NamedTuple):
+    files: tuple[UsageFile, ...]
+    #: What the cache was asked for them.
+    queries: list[Query]
+    #: Until then, all of them are in date.
+    good_until: float
+
+
 class UsageFiles:
     def __init__(self, crawl: Crawl) -> None:
         self.cache = _FileCache(crawl)
-        self._channels = crawl.channels
+        self._channels, self._runtime = crawl.channels, crawl.runtime
         kinds, self._purposes = crawl.config.usage_files, crawl.config.stance.purposes
         self._reads_tdmrep = UsageFileKind.TDMREP in kinds and self._purposes & tdmrep.PURPOSES
         self._reads_rsl = UsageFileKind.RSL in kinds
         #: So that each file is parsed once. Equal files are equal keys.
         self._parsed: LRUCache[UsageFile, UsageFile] = LRUCache(_MAX_PARSED_BYTES, _weight)
+        #: So that a request need not gather its files one by one.
+        self._loaded: LRUCache[Hashable, _Loaded] = LRUCache(_MAX_PARSED_BYTES, _total_weight)
         #: By origin, the files that its latest request went by.
         self._asked: LRUCache[str, list[Query]] = LRUCache(_MAX_ORIGINS)
 
@@ -110,12 +121,13 @@ class UsageFiles:
         """*rules* with the tdmrep.json and RSL documents that apply beside them."""
         if rules.state is RulesState.UNAVAILABLE:
             return rules
-        wanted = []
-        if self._reads_tdmrep:
-            wanted.append(self._wanted(UsageFileKind.TDMREP, rules.origin + tdmrep.PATH, rules))
-        if self._reads_rsl and rules.parsed is not None:
-            wanted += self._licenses(rules.parsed.group.license_urls, rules.origin, rules)
-        return await self._load(wanted, query, rules, wait)
+        # Each new copy of robots.txt, which may name other documents, has a good_until of its own.
+        key = (query.origin, query.user_agent, query.has_login, rules.good_until)
+        loaded = self._loaded.get(key)
+        if loaded is None or self._runtime.time() >= loaded.good_until:
+            rules, loaded = await self._load(self._beside(rules), query, rules, wait)
+            self._loaded[key] = loaded
+        return self._with_files(rules, loaded)
 
     async def attached_to(
         self, page_url: str, tags: PageTags, query: Query, rules: EffectiveRules, wait: Waiter
@@ -129,10 +141,18 @@ class UsageFiles:
         )
         wanted = [replace(page, body=body) for body in tags.licenses if body]
         wanted += self._licenses(tags.license_links, page.url, rules)
-        return await self._load(wanted, query, alone, wait)
+        return self._with_files(*await self._load(wanted, query, alone, wait))
 
     def seconds_until_due(self, origin: str) -> list[float]:
         return list(map(self.cache.seconds_until_due, self._asked.get(origin, ())))
+
+    def _beside(self, rules: EffectiveRules) -> list[UsageFile]:
+        wanted = []
+        if self._reads_tdmrep:
+            wanted.append(self._wanted(UsageFileKind.TDMREP, rules.origin + tdmrep.PATH, rules))
+        if self._reads_rsl and rules.parsed is not None:
+            wanted += self._licenses(rules.parsed.group.license_urls, rules.origin, rules)
+        return wanted
 
     def _licenses(self, links: list[str], base: str, rules: EffectiveRules) -> list[UsageFile]:
         wanted: list[UsageFile] = []
@@ -156,9 +176,12 @@ class UsageFiles:
 
     async def _load(
         self, wanted: list[UsageFile], for_page: Query, rules: EffectiveRules, wait: Waiter
-    ) -> EffectiveRules:
-        """*rules* with the *wanted* files. One that is inline, or missing, is not fetched."""
-        files, asked = [], []
+    ) -> tuple[EffectiveRules, _Loaded]:
+        """*rules* come back in the state of a file that cannot be read, if there is one.
+
+        A file that is inline, or known to be missing, is not fetched.
+        """
+        files, asked, good_until = [], [], rules.good_until
         for file in wanted:
             if file.body or file.missing:
                 files.append(self._parse_once(file, rules))
@@ -171,14 +194,18 @@ class UsageFiles:
             while isinstance(found, Pending):
                 await wait(found)
                 found = self.cache.consult(query, found.load)
+            good_until = min(good_until, found.good_until if found.trouble is None else 0)
             if found.state not in (RulesState.UNAVAILABLE, RulesState.OPEN):
                 files.append(self._parse_once(_as_found(file, found), rules))
             elif rules.state is not RulesState.UNAVAILABLE:
                 rules = replace(
                     rules, state=found.state, trouble=found.trouble, unreadable=file.url
                 )
-        self._asked[rules.origin] = asked
-        return replace(rules, usage_files=tuple(files))
+        return rules, _Loaded(tuple(files), asked, good_until)
+
+    def _with_files(self, rules: EffectiveRules, loaded: _Loaded) -> EffectiveRules:
+        self._asked[rules.origin] = loaded.queries
+        return replace(rules, usage_files=loaded.files)
 
     def _parse_once(self, file: UsageFile, rules: EffectiveRules) -> UsageFile:
         parsed = self._parsed.get(file)
@@ -227,3 +254,7 @@ def _bans_everything(rules: EffectiveRules) -> bool:
 
 def _weight(file: UsageFile) -> int:
     return min(len(file.body) + _OVERHEAD_BYTES, _MAX_PARSED_BYTES)
+
+
+def _total_weight(loaded: _Loaded) -> int:
+    return min(_OVERHEAD_BYTES + sum(map(_weight, loaded.files)), _MAX_PARSED_BYTES)
