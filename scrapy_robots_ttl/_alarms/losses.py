@@ -129,7 +129,7 @@ class Losses:
         is_refusal = response.status in (429, 503)
         if is_challenge:
             self._lost_by_reply(state.origin, Loss.CHALLENGE)
-        elif is_refusal and state.host.throttle.refuses(self._crawl.runtime.monotonic()):
+        elif is_refusal and state.host.refuses(self._crawl.runtime.monotonic()):
             self._lost_by_reply(state.origin, Loss.BACKOFF)
         elif response.status < 400 and _is_page(state.url, response):
             self.alarms.page_came(state.origin)

@@ -217,5 +217,5 @@ def _about_crawl(
 def _pace_fields(passage: Passage) -> dict[str, object]:
     if passage.was_redirected or not passage.origin:  # the URL took no host's turn
         return {"pace": 0, "pace_group": None, "pace_asked_by": None}
-    throttle, group = passage.host.throttle, passage.host.name
-    return {"pace": throttle.delay, "pace_group": group, "pace_asked_by": throttle.delay_asked_by}
+    host = passage.host
+    return {"pace": host.delay, "pace_group": host.name, "pace_asked_by": host.delay_asked_by}

@@ -279,7 +279,7 @@ async def _answer_each(
     """Several of these run at once, and each takes the next of the same *origins*."""
     for origin in origins:
         host, obstacle = crawl.pacer.host_of(origin), None
-        if seconds := host.throttle.paused_for(crawl.runtime.monotonic()):
+        if seconds := host.paused_for(crawl.runtime.monotonic()):
             note(f"{host.name} has asked for a pause. {until_when(crawl, seconds)}")
         # A pause is no drift.
         if crawl.pauses.refused_for(host, origin) and not crawl.config.mode.always_fetch:

@@ -82,14 +82,14 @@ class RedisHostQueue:
         link = self._link = attach_for_queue(crawler, "RedisHostQueue")
         if not hasattr(server, "connection_pool"):
             raise cluster_error()
-        self._policy = link.policy
+        self._pacer = link.pacer
         self._spider = spider
         self._codec = RequestCodec(spider, serializer, server.get_encoder())
         own_client = with_short_timeouts(server, decode_responses=False)
         self._script = QueueScript(own_client, key, link.runtime.name, self._report_failure)
         self._index = Index(link, self._script, self._codec)
         self._outbox = Outbox(link, crawler, self._script, self._codec)
-        self._holds = Holds(link.policy, self._script, self._wake_in)
+        self._holds = Holds(link, self._script, self._wake_in)
         self._feeds = Feeds(crawler)
         self._closed = threading.Event()
         # A thread, so that a worker whose reactor is stalled is not taken for dead.
@@ -149,7 +149,7 @@ class RedisHostQueue:
         if last and last.is_last_try:
             self._wake_in(_POLL_SECONDS)
             return None
-        can_load_rules, not_with_deaths = self._policy.can_load_rules(), _LAST_TRY if last else -1
+        can_load_rules, not_with_deaths = self._pacer.can_load_rules(), _LAST_TRY if last else -1
         reply = self._script.ask("pop", int(can_load_rules), not_with_deaths, *self._busy)
         popped = _Popped(*reply or ())
         self._last_pop_was_empty = not popped.member
@@ -182,7 +182,7 @@ class RedisHostQueue:
         return set(map(self._script.text, found))
 
     def host_changed(self, name: str) -> None:
-        host = self._policy.host(name)
+        host = self._pacer.hosts.get(name)
         if host is None:
             return
         if host.load >= self._per_host:
@@ -203,9 +203,7 @@ class RedisHostQueue:
 
     def release(self, origin: str, *, starts: bool) -> bool:
         name = origin + STARTS if starts else origin
-        return bool(
-            self._script.change("release", origin, name, self._policy.name_for(origin)) != 0
-        )
+        return bool(self._script.change("release", origin, name, self._pacer.name_for(origin)) != 0)
 
     def kept(self) -> dict[str, int]:
         fields = self._script.ask("kept") or []
@@ -223,7 +221,7 @@ class RedisHostQueue:
                 by_origin[self._script.text(origin)] = _queued(count, why.decode(), due_in_ms)
         by_host: dict[str, Queued] = {}
         for origin, queued in by_origin.items():
-            name = self._policy.name_for(origin)
+            name = self._pacer.name_for(origin)
             others = by_host.get(name, Queued(0))
             total = others.requests + queued.requests
             if queued.reason is None:
@@ -236,7 +234,7 @@ class RedisHostQueue:
     def _accept(self, popped: _Popped) -> Request | None:
         member = Member.parse(popped.member)
         origin, stored_name = self._script.text(popped.origin), self._script.text(popped.host)
-        name = self._policy.name_for(origin)
+        name = self._pacer.name_for(origin)
         if name != stored_name:  # it was queued under another ROBOTS_TTL_PACE_BY or pace_group
             self._script.change("regroup", member.id, stored_name, name)
             self._wake_in(0)
@@ -250,7 +248,6 @@ class RedisHostQueue:
             return None
         is_last_try = popped.deaths == _LAST_TRY
         self._taken[request] = _Taken(member.id, self._link.runtime.monotonic(), is_last_try)
-        self._policy.note_popped(origin)
         if popped.is_held:
             self._holds.note_popped(name, origin)
         return request

@@ -1,10 +1,10 @@
-"""Telling the other workers what the policy says of a host, by holding it in Redis."""
+"""Telling the other workers why a host is not due, by holding it in Redis."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from .._pace.due import DuePolicy
-from .._pace.pacer import Host
+from .._pace.host import Host
+from .._pace.link import QueueLink
 from .._pace.waiting import WaitReason
 from .script import QueueScript
 
@@ -17,7 +17,7 @@ _WAIT_FOR_TURN_SECONDS = 0.5
 
 @dataclass(slots=True)
 class _Hold:
-    #: None until the policy has a reason of its own, for a host that a pop has given us.
+    #: None until the host has a reason of its own, for a host that a pop has given us.
     why: WaitReason | None
     #: Whether any worker that held the host before us has let go.
     has_turn: bool
@@ -36,8 +36,8 @@ class _OriginHolds:
 class Holds:
     """No worker pops from a host or an origin while any worker holds it."""
 
-    def __init__(self, policy: DuePolicy, script: QueueScript, wake_in: Callable[[float], None]):
-        self._policy = policy
+    def __init__(self, link: QueueLink, script: QueueScript, wake_in: Callable[[float], None]):
+        self._pacer, self._now = link.pacer, link.runtime.monotonic
         self._script = script
         self._wake_in = wake_in
         self._hosts: dict[str, _Hold] = {}
@@ -64,7 +64,7 @@ class Holds:
         before = self._origins.get(host.name) or _OriginHolds()
         if (len(before.why), before.in_outage) == (len(host.awaiting), len(host.in_outage)):
             return []
-        why = {origin: self._policy.why_origin_held(host, origin) for origin in host.awaiting}
+        why = {origin: host.why_origin_held(origin) for origin in host.awaiting}
         for origin, reason in why.items():
             if reason is not before.why.get(origin):
                 self._script.change("hold", origin, str(reason))
@@ -75,11 +75,11 @@ class Holds:
         return [origin for origin in before.why if origin not in why]
 
     def _update_host(self, host: Host) -> None:
-        why, hold = self._policy.why_held(host), self._hosts.get(host.name)
+        why, hold = host.why_held(self._now()), self._hosts.get(host.name)
         if why is not None:
             self._hold(host, why)
         elif hold is None:
-            if host.throttle.is_limited:  # such as by a pause that another worker has told us of
+            if host.is_limited:  # such as by a pause that another worker has told us of
                 self._let_go(host, origin="")
         # Another worker may know of a limit that we do not, so a popped request goes alone.
         elif hold.why is not None or not host.load:
@@ -90,7 +90,7 @@ class Holds:
         """A request that has waited for its rules, or comes from outside the scheduler, has no
         turn from a pop. It waits for the workers that held the host first, and then for its gap."""
         hold = self._hosts.setdefault(host.name, _Hold(why=None, has_turn=False))
-        needs_turn = host.throttle.is_limited and not hold.has_turn
+        needs_turn = host.is_limited and not hold.has_turn
         if why is hold.why and not needs_turn:
             return
         hold.why = why
@@ -98,18 +98,18 @@ class Holds:
         if not needs_turn:
             return
         if due_in_ms is not None and due_in_ms < 0:
-            self._policy.delay_requests(host, _WAIT_FOR_TURN_SECONDS)
-            self._policy.look_again(host, _ASK_AGAIN_SECONDS)
+            host.not_before = self._now() + _WAIT_FOR_TURN_SECONDS
+            self._pacer.reconsider_in(_ASK_AGAIN_SECONDS, host)
         else:
             hold.has_turn = True
-            self._policy.delay_requests(host, (due_in_ms or 0) / 1000)
+            host.not_before = self._now() + (due_in_ms or 0) / 1000
 
     def _let_go(self, host: Host, origin: str) -> None:
-        pace, rest = self._policy.why_limited(host), self._policy.rest(host)
+        pace, rest = host.why_limited(self._now()), host.rest(self._now())
         if pace is None and not host.is_known:
             self._script.change("let_go", host.name)
         else:
-            gap_ms = host.throttle.gap * 1000
+            gap_ms = host.gap * 1000
             self._script.change(
                 "set_pace", host.name, rest * 1000, str(pace or FREE), gap_ms, origin
             )

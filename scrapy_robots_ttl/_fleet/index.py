@@ -82,7 +82,7 @@ class Index:
                 request = self._codec.loads(data)
                 origin, score = lane_of(request), -request.priority
                 key = self._codec.key_of(request) if is_kept else b""
-            host = self._link.policy.name_for(origin)
+            host = self._link.pacer.name_for(origin)
             arguments += old_member, origin, host, score, Member(id_, key, data).stored()
         self._script.run("take_over", old_key, *arguments)
 
@@ -149,7 +149,7 @@ class Index:
         damaged = {}
         for start in range(0, len(origins), _BATCH):
             batch = origins[start : start + _BATCH]
-            pairs = [(origin, self._link.policy.name_for(origin)) for origin in batch]
+            pairs = [(origin, self._link.pacer.name_for(origin)) for origin in batch]
             for origin, lost in self._script.run("repair", *chain.from_iterable(pairs)):
                 damaged[self._script.text(origin)] = lost
         return damaged

@@ -121,7 +121,7 @@ class Outbox:
         if is_start:
             source = "start" if key in self._start_keys else "first start"
             self._start_keys[key] = True
-        host, data = self._link.policy.name_for(origin), self._codec.dumps(request)
+        host, data = self._link.pacer.name_for(origin), self._codec.dumps(request)
         return origin, host, -request.priority, new_id(), key, data, source
 
     def flush(self) -> None:

@@ -14,7 +14,7 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from twisted.internet.defer import CancelledError
 
-from .._pace.pacer import Visit
+from .._pace.host import Visit
 from .._rules.context import Query
 from .._rules.policy import Outage
 from .._text import Word

@@ -65,7 +65,7 @@ def _count(crawl: Crawl, passage: Passage, verdict: Verdict) -> None:
         channels.count(_STAT_OF[verdict.reason])
         if verdict.reason is Reason.STALE:
             channels.count("cache/stale")
-        if passage.host.throttle.delay and passage.fate is not Fate.DELIVERED:
+        if passage.host.delay and passage.fate is not Fate.DELIVERED:
             channels.count("paced")
     elif verdict.reason in UNAVAILABLE:
         channels.count("unavailable")

@@ -79,7 +79,7 @@ class Waiters:
         left = Counter(key.host for key in self._counts if isinstance(key, Passage))
         if left and self._crawl.channels.is_first("finishing"):
             now = self._crawl.runtime.monotonic()
-            seconds = max(h.throttle.paused_for(now) + n * h.throttle.gap for h, n in left.items())
+            seconds = max(h.paused_for(now) + n * h.gap for h, n in left.items())
             self._crawl.channels.log(
                 logging.INFO,
                 "Requests from outside the scheduler, such as media, are finished at their hosts' "
@@ -108,7 +108,7 @@ def who_waits(crawl: Crawl) -> list[Waiting]:
     for name, requests in counts.items():
         if why := reasons.get(name) or _wait_for_turn(crawl, name):
             host = crawl.pacer.hosts.get(name)
-            asker = host.throttle.asker_of(why[0]) if host else None
+            asker = host.asker_of(why[0]) if host else None
             rows.append(Waiting(name, requests, *why, asker))
     return sorted(rows, key=lambda row: (-row.requests, row.host))
 
@@ -118,13 +118,10 @@ def _wait_for_turn(crawl: Crawl, name: str) -> _Why | None:
     host, now = crawl.pacer.hosts.get(name), crawl.runtime.monotonic()
     if host is None or not host.is_known:
         return None if crawl.rules.can_load_more() else (WaitReason.RULES, None)
-    throttle = host.throttle
-    if not throttle.is_limited:
+    if (reason := host.why_limited(now)) is None:
         return None
-    due_in = throttle.gap if throttle.in_flight else max(throttle.opens_at() - now, 0)
-    if throttle.delay and not throttle.paused_for(now):
-        return WaitReason.PACE, due_in
-    return WaitReason.BACKOFF, max(throttle.paused_for(now), due_in)
+    due_in = host.gap if host.in_flight else host.opens_at() - now
+    return reason, max(due_in, host.paused_for(now))
 
 
 def _kept_rows(crawl: Crawl) -> list[Waiting]:
@@ -169,4 +166,4 @@ def _tell_of_new_waits(crawl: Crawl, told: set[tuple[str, WaitReason]]) -> None:
 
 def _line(crawl: Crawl, rows: list[Waiting]) -> str:
     hosts = crawl.pacer.hosts
-    return summary(rows, {r.host: hosts[r.host].throttle.gap for r in rows if r.host in hosts})
+    return summary(rows, {r.host: hosts[r.host].gap for r in rows if r.host in hosts})

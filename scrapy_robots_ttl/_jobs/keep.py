@@ -120,7 +120,7 @@ class KeptRequests:
         if verdict.reason is Reason.BACKOFF:
             seconds = crawl.pauses.refused_for(passage.host, passage.url)
             # A pause that was lifted leaves its watch behind, so each pause has its own.
-            topic = ("end of pause", passage.host.throttle.slowdowns)
+            topic = ("end of pause", passage.host.slowdowns)
             crawl.watcher.add(origin, topic, seconds, partial(self._release, origin))
             return
         meaning = _meaning(verdict.rules)

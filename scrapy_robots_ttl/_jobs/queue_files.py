@@ -20,7 +20,8 @@ from typing import Any
 from scrapy import Spider
 from scrapy.pqueues import DownloaderAwarePriorityQueue
 
-from .._pace.lanes import NO_ORIGIN, is_origin, is_start, kept_lane, lane_of
+from .._origin import is_http
+from .._pace.lanes import NO_ORIGIN, is_start, kept_lane, lane_of
 from .._text import shown
 from .database import JobDatabase, Row
 from .equality import RequestKeys
@@ -71,7 +72,7 @@ class QueueFiles:
         is_kept = "_kept_" in path.parent.name
         try:
             for data in _read_queue(path):
-                if lane is not None and is_origin(lane) and not is_kept:
+                if lane is not None and is_http(lane) and not is_kept:
                     yield Row(lane, rank, starts, None, data)
                     continue
                 try:

@@ -4,7 +4,7 @@ from functools import cache, lru_cache
 from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
-from .._origin import host_of
+from .._origin import host_of, is_http
 from .._settings.config import Config
 from .._settings.words import PaceBy
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 def pace_group_of(origin: str, config: Config) -> str:
     """The name that an origin's pace is kept under."""
+    if not is_http(origin):  # the name of a lane whose requests have no one origin
+        return origin
     host = host_of(origin)
     named = config.for_host(host).pace_group
     if named is not None:

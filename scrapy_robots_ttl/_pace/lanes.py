@@ -103,8 +103,3 @@ def kept_in(lane: str) -> tuple[str, bool] | None:
     """For a lane of kept requests, their origin and whether they are start requests."""
     origin, is_kept, rest = lane.partition(" kept ")
     return (origin, "starts" in rest) if is_kept else None
-
-
-def is_origin(name: str) -> bool:
-    """False for NO_ORIGIN, and for a lane of Scrapy's default queue, which has a slot's name."""
-    return name.startswith(("http://", "https://"))

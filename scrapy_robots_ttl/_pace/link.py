@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Protocol
 from scrapy import Request, signals
 
 from .._gate.closing import JOB_FAILED
-from .due import DuePolicy
-from .pacer import Visit
 from .waiting import Queued
 
 if TYPE_CHECKING:
@@ -23,6 +21,9 @@ _BACKLOG = 1000
 class HostQueue(Protocol):
     """A scheduler's queue that can skip a host."""
 
+    #: How many requests it holds for this process alone.
+    backlog: int
+
     def host_changed(self, name: str, /) -> None:
         """The host's rank, or whether it is due, may have changed."""
 
@@ -34,10 +35,6 @@ class HostQueue(Protocol):
 
     def has_due(self) -> bool:
         """Whether a pop would give a request."""
-
-    @property
-    def backlog(self) -> int:
-        """How many requests it holds for this process alone."""
 
 
 class LastingQueue(Protocol):
@@ -59,20 +56,18 @@ class QueueLink:
     def __init__(self, crawl: Crawl) -> None:
         self._crawl = crawl
         self.runtime, self.engine, self.log = crawl.runtime, crawl.engine, crawl.channels.log
-        self.policy = DuePolicy(crawl.runtime, crawl.pacer)
+        self.pacer = crawl.pacer
         #: Whether a queue has stopped the crawl. From then on no request counts as done.
         self.has_failed = False
         self._queues: list[HostQueue] = []
         self._lasting: LastingQueue | None = None
-        crawl.on_fate.append(self._note_judged)
-        crawl.on_end.append(self._note_judged)
 
     # For a queue
 
     def join(self, queue: HostQueue) -> None:
         """From now on the queue hears of each change in a host."""
         self._queues.append(queue)
-        self._crawl.pacer.listeners.append(queue.host_changed)
+        self.pacer.listeners.append(queue.host_changed)
 
     def keep_in(self, queue: LastingQueue) -> None:
         self._lasting = queue
@@ -102,11 +97,10 @@ class QueueLink:
         return bool(self._queues)
 
     def is_backed_up(self) -> bool:
-        is_long = sum(queue.backlog for queue in self._queues) >= _BACKLOG
-        return is_long and not any(queue.has_due() for queue in self._queues)
-
-    def _note_judged(self, visit: Visit) -> None:
-        self.policy.note_judged(visit.origin)
+        backlog = 0
+        for queue in self._queues:  # Scrapy has one in memory, and with JOBDIR one on disk
+            backlog += queue.backlog
+        return backlog >= _BACKLOG and not any(queue.has_due() for queue in self._queues)
 
     def with_requests(self, origins: Collection[str]) -> set[str]:
         return {origin for queue in self._queues for origin in queue.with_requests(origins)}

@@ -37,14 +37,14 @@ async def read(crawl: Crawl) -> None:
 
 def _adopt(crawl: Crawl, name: str, pause: StoredPause) -> None:
     crawl.pauses.adopt(name, pause.seconds, pause.seconds_left)
-    if seconds := crawl.pacer.host(name).throttle.paused_for(crawl.runtime.monotonic()):
+    if seconds := crawl.pacer.host(name).paused_for(crawl.runtime.monotonic()):
         message = f"{shown(name)} has asked another run for a pause. {until_when(crawl, seconds)}"
         crawl.channels.log_once(logging.INFO, "pauses from the store", name, message)
 
 
 def _lift(crawl: Crawl, name: str) -> None:
     host = crawl.pacer.hosts.get(name)
-    if host is None or host.throttle.pause is None:
+    if host is None or host.pause is None:
         return
     crawl.pacer.set_pause(host, None)
     crawl.channels.log(logging.INFO, f"The pause of {shown(name)} has been lifted.")

@@ -1,11 +1,10 @@
-"""Each host's throttle, the requests on their way to it, and which of them goes next."""
+"""Keeps the hosts, and gives each request its turn."""
 
 from __future__ import annotations
 
 import math
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field
 from functools import lru_cache, partial
 
 from .._origin import host_of
@@ -14,7 +13,7 @@ from .._settings.config import Config
 from ..stores._client import StoreClient
 from .backoff import Pause
 from .groups import pace_group_of
-from .throttle import HostThrottle
+from .host import Host, Visit
 
 _MAX_IDLE_HOSTS = 10_000
 #: A host whose rules were just loaded goes first this many times. In strict rotation on a broad
@@ -22,57 +21,6 @@ _MAX_IDLE_HOSTS = 10_000
 _BURST = 16
 _SHORTEST_LEASE_POLL_SECONDS = 0.02
 _NOTICE_ARRIVES_SECONDS = 2.0
-
-
-@dataclass(slots=True, eq=False)
-class Host:
-    """A host, or a group of hosts that is paced as one."""
-
-    name: str
-    throttle: HostThrottle
-    #: Whether the queue may hand out several of its requests at once. Until its rules are in
-    #: memory it may turn out to have a pace, so one request goes first.
-    is_known: bool = False
-    has_timer: bool = False
-    #: How many more times it goes before other hosts.
-    burst: int = 0
-    #: How many requests have stepped aside.
-    aside: int = 0
-    #: How many requests are waiting for rules, by origin.
-    awaiting: dict[str, int] = field(default_factory=dict)
-    #: The origins in *awaiting* whose robots.txt has failed.
-    in_outage: set[str] = field(default_factory=set)
-    #: Requests waiting for their turn, oldest first, each with its wake-up event.
-    line: dict[Visit, Event] = field(default_factory=dict)
-
-    @property
-    def load(self) -> int:
-        return self.throttle.load
-
-
-@dataclass(slots=True, eq=False)
-class Visit:
-    """What the pacer knows of one request, for as long as it is in the downloader."""
-
-    host: Host
-    origin: str
-    _: KW_ONLY
-    awaits_rules: bool = False
-    #: Whether it waits for something of its own, so that the host's other requests go ahead.
-    is_aside: bool = False
-    #: Whether it holds the host's lease in a shared store.
-    has_lease: bool = False
-    #: The throttle's count of slowdowns when the request got its turn; None while it has none.
-    slowdowns: int | None = None
-
-    @property
-    def has_turn(self) -> bool:
-        return self.slowdowns is not None
-
-    @property
-    def has_valid_turn(self) -> bool:
-        """Whether the request has its turn, and the host has not slowed down since."""
-        return self.slowdowns == self.host.throttle.slowdowns
 
 
 class Pacer:
@@ -107,13 +55,14 @@ class Pacer:
     # Hosts
 
     def host_of(self, origin: str) -> Host:
-        return self.host(self.name_for(origin))
+        name = self.name_for(origin)
+        return self.hosts.get(name) or self.host(name)
 
     def host(self, name: str) -> Host:
         host = self.hosts.get(name)
         if host is None:
             self._forget_idle_hosts()
-            host = self.hosts[name] = Host(name, HostThrottle(self._forgotten_until))
+            host = self.hosts[name] = Host(self._forgotten_until, name=name)
         return host
 
     def rules_evicted(self, origin: str) -> None:
@@ -123,11 +72,20 @@ class Pacer:
             host.is_known = False
 
     def paused_for(self, origin: str) -> float:
-        return self.host_of(origin).throttle.paused_for(self._runtime.monotonic())
+        return self.host_of(origin).paused_for(self._runtime.monotonic())
 
     def set_pause(self, host: Host, pause: Pause | None) -> None:
-        host.throttle.set_pause(pause)
+        host.set_pause(pause)
         self._reconsider(host)
+
+    def is_due(self, host: Host) -> bool:
+        """If it is not, the listeners hear of the host when that may have changed."""
+        now = self._runtime.monotonic()
+        if host.why_held(now) is not None:
+            return False
+        if seconds := host.rest(now):
+            self.reconsider_in(seconds, host)
+        return not seconds
 
     def reconsider_in(self, seconds: float, host: Host) -> None:
         """Tell the listeners of the host again after this long, and wake the engine."""
@@ -139,8 +97,11 @@ class Pacer:
 
     def arrive(self, visit: Visit) -> None:
         host = visit.host
-        host.throttle.load += 1
+        host.load += 1
         host.burst = max(host.burst - 1, 0)
+        if visit.origin != host.last_origin:
+            visit.is_newcomer, host.last_origin = True, visit.origin
+            host.newcomers += 1
         self._changed(host)
 
     def move(self, visit: Visit, origin: str) -> None:
@@ -153,22 +114,24 @@ class Pacer:
         """The origin's other requests stay in the queue, and the host's other origins go on."""
         host = visit.host
         if is_in_outage:
-            host.in_outage.add(visit.origin)
+            host.in_outage |= {visit.origin}
         self._give_back_lease(visit, after=0)
         if not visit.awaits_rules:
             visit.awaits_rules = True
-            host.throttle.load -= 1
+            host.load -= 1
             host.awaiting[visit.origin] = host.awaiting.get(visit.origin, 0) + 1
             host.line.pop(visit, None)
+        self._settle(visit)
         self._changed(host)
 
     def rules_came(self, visit: Visit, agent: str, asked: float | None) -> None:
         """*asked* is the gap that the rules ask of that agent."""
         host, floor = visit.host, self._config.for_host(host_of(visit.origin)).min_delay
         now = self._runtime.monotonic()
-        has_changed = host.throttle.ask(visit.origin, agent, asked, floor, now)
+        has_changed = host.ask(visit.origin, agent, asked, floor, now)
         was_known, host.is_known = host.is_known, True
-        self.stop_awaiting(visit)
+        if visit.is_newcomer or visit.awaits_rules:
+            self.stop_awaiting(visit)
         if has_changed or not was_known:
             self._reconsider(host)
 
@@ -177,14 +140,15 @@ class Pacer:
         if not visit.is_aside:
             visit.is_aside = True
             visit.host.aside += 1
-            visit.host.throttle.load -= 1
+            visit.host.load -= 1
             visit.host.line.pop(visit, None)
+            self._settle(visit)
             self._reconsider(visit.host)
 
     def step_back(self, visit: Visit) -> None:
         if visit.is_aside:
             visit.is_aside = False
-            visit.host.throttle.load += 1
+            visit.host.load += 1
             visit.host.aside -= 1
 
     def wait_for_turn(self, visit: Visit, rest: float) -> Wait | None:
@@ -192,37 +156,37 @@ class Pacer:
 
         *rest* is a gap that this one request needs before it, if longer than the host's.
         """
-        host, throttle = visit.host, visit.host.throttle
-        if throttle.most_in_flight == math.inf:
+        host = visit.host
+        if host.most_in_flight == math.inf:
             return None
         event = host.line.setdefault(visit, Event())
         if next(iter(host.line)) is not visit:
             return Wait(event)
-        opens_at = max(throttle.opens_at(), throttle.last_ended + rest)
+        opens_at = max(host.opens_at(), host.last_ended + rest)
         seconds = opens_at - self._runtime.monotonic()
         if seconds <= 0:
             return None
         return Wait(event, seconds)
 
     def needs_lease(self, visit: Visit) -> bool:
-        return self._store.is_shared and visit.host.throttle.delay > 0 and not visit.has_lease
+        return self._store.is_shared and visit.host.delay > 0 and not visit.has_lease
 
     async def ask_for_lease(self, visit: Visit) -> None:
         """Win the host's turn among all who share the store, or learn when to ask again."""
-        throttle = visit.host.throttle
+        host = visit.host
         visit.has_lease = True  # before the answer, so that a cancellation gives it back
-        taken_for = await self._store.acquire("pace " + visit.host.name, margin=throttle.delay)
+        taken_for = await self._store.acquire("pace " + visit.host.name, margin=host.delay)
         if taken_for:
             visit.has_lease = False
             # A lease in use may end early, but then a whole delay follows: asking again
             # within one delay never misses the opening.
-            seconds = min(taken_for, max(throttle.delay, _SHORTEST_LEASE_POLL_SECONDS))
-            throttle.not_before = self._runtime.monotonic() + seconds
+            seconds = min(taken_for, max(host.delay, _SHORTEST_LEASE_POLL_SECONDS))
+            host.not_before = self._runtime.monotonic() + seconds
 
     def begin_turn(self, visit: Visit) -> None:
         host = visit.host
-        host.throttle.in_flight += 1
-        visit.slowdowns = host.throttle.slowdowns
+        host.in_flight += 1
+        visit.slowdowns = host.slowdowns
         if host.line:
             host.line.pop(visit, None)
             self._changed(host)
@@ -231,14 +195,14 @@ class Pacer:
         """If the request was sent, the host's next gap starts now."""
         host, now = visit.host, self._runtime.monotonic()
         if was_sent:
-            host.throttle.last_ended = now
+            host.last_ended = now
         if visit.slowdowns is None:  # it has given up its turn already
             return
         visit.slowdowns = None
-        host.throttle.in_flight -= 1
+        host.in_flight -= 1
         if visit.has_lease:
-            gap = host.throttle.gap if was_sent else 0.0
-            pause = host.throttle.paused_for(now)
+            gap = host.gap if was_sent else 0.0
+            pause = host.paused_for(now)
             if self._store.has_notices:
                 # A notice carries the pause, and can be lifted. A lease could not be.
                 pause = min(pause, _NOTICE_ARRIVES_SECONDS)
@@ -248,29 +212,42 @@ class Pacer:
 
     def depart(self, visit: Visit, *, was_checked: bool) -> None:
         host = visit.host
-        self.step_back(visit)
-        self.stop_awaiting(visit)
+        if visit.is_aside:
+            self.step_back(visit)
+        if visit.is_newcomer or visit.awaits_rules:
+            self.stop_awaiting(visit)
         if not was_checked:
             # An earlier middleware answers for this host, so its requests need not go singly.
             host.is_known = True
-        host.throttle.load -= 1
+        host.load -= 1
         host.line.pop(visit, None)
         self._give_back_lease(visit, after=0)
         self.hosts.move_to_end(host.name)
         self._changed(host)
 
     def stop_awaiting(self, visit: Visit) -> None:
+        self._settle(visit)
         if not visit.awaits_rules:
             return
         host = visit.host
         visit.awaits_rules = False
-        host.throttle.load += 1
+        host.load += 1
         host.burst = _BURST
         host.awaiting[visit.origin] -= 1
         if not host.awaiting[visit.origin]:
             del host.awaiting[visit.origin]
-            host.in_outage.discard(visit.origin)
+            if host.in_outage:
+                host.in_outage -= {visit.origin}
             self._reconsider(host)
+
+    def _settle(self, visit: Visit) -> None:
+        """It is known by now whether the request needs a fetch of rules."""
+        if visit.is_newcomer:
+            host, was_held = visit.host, visit.host.is_loading_enough
+            visit.is_newcomer = False
+            host.newcomers -= 1
+            if was_held:
+                self._reconsider(host)
 
     def _give_back_lease(self, visit: Visit, after: float) -> None:
         if visit.has_lease:
@@ -295,8 +272,8 @@ class Pacer:
         for _ in range(min(len(self.hosts) - _MAX_IDLE_HOSTS, 2)):
             host = next(iter(self.hosts.values()))
             has_requests = host.load or host.awaiting or host.aside
-            if has_requests or host.throttle.opens_at() > self._runtime.monotonic():
+            if has_requests or host.opens_at() > self._runtime.monotonic():
                 self.hosts.move_to_end(host.name)
             else:
-                self._forgotten_until = max(self._forgotten_until, host.throttle.last_ended)
+                self._forgotten_until = max(self._forgotten_until, host.last_ended)
                 del self.hosts[host.name]

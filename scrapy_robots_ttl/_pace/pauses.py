@@ -18,7 +18,8 @@ from .._settings.words import BackOff
 from ..stores._client import StoreClient
 from . import backoff
 from .backoff import Pause, PauseAsked
-from .pacer import Host, Pacer, Visit
+from .host import Host, Visit
+from .pacer import Pacer
 from .quota import QUOTA_HEADERS, quota_in
 
 if TYPE_CHECKING:
@@ -64,26 +65,26 @@ class Pauses:
 
     def note_reply(self, passage: Passage, response: Response) -> PauseAsked | None:
         """The pause that this reply starts, if it starts one."""
-        status, throttle = response.status, passage.host.throttle
+        status, host = response.status, passage.host
         speaks_of_pace = status in backoff.TURNS_AWAY or any(
             map(response.headers.__contains__, QUOTA_HEADERS)
         )
-        if not (speaks_of_pace or throttle.is_slowed_by_replies):
+        if not (speaks_of_pace or host.is_slowed_by_replies):
             return None
         mode, headers = self._mode_for(passage), as_text(response.headers)
         if mode is BackOff.OFF:
             return None
         date, now = self._runtime.time(), self._runtime.monotonic()
-        last, longest = throttle.pause, self._config.max_delay
+        last, longest = host.pause, self._config.max_delay
         quota = quota_in(headers, date)
         asked = backoff.pause_asked(mode, status, retry_after(headers, date), quota, last, longest)
         self._note_history(passage, asked if status in backoff.TURNS_AWAY else None)
 
         if last is not None and not last.answers and passage.sent_at < last.until:
             return self._note_late_reply(passage, last, asked)
-        throttle.note_quota(quota, passage.sent_at, now)
+        host.note_quota(quota, passage.sent_at, now)
         if not passage.is_turned_away:
-            throttle.recovery = max(throttle.recovery, backoff.waited_in_vain(last))
+            host.recovery = max(host.recovery, backoff.waited_in_vain(last))
         elif asked is not None and 0 < longest <= backoff.waited_in_vain(last):
             asked = backoff.as_ban(asked, longest)
         if asked is not None:
@@ -96,7 +97,7 @@ class Pauses:
     def _note_history(self, passage: Passage, turned_away_for: PauseAsked | None) -> None:
         key = _key_of(passage.request)
         if turned_away_for is None:
-            passage.host.throttle.answered_at = self._runtime.monotonic()
+            passage.host.answered_at = self._runtime.monotonic()
             self._turned_away.pop(key, None)
             return
         passage.is_turned_away = True
@@ -131,14 +132,14 @@ class Pauses:
         if self._config.for_host(name).backoff is BackOff.OFF:
             return
         host, now = self._pacer.host(name), self._runtime.monotonic()
-        if seconds_left <= host.throttle.paused_for(now):
+        if seconds_left <= host.paused_for(now):
             return
         if seconds > self._config.max_delay:
             seconds = seconds_left  # near the end of a long pause, requests can wait for it
         # Where the server states a quota, keeping to that is enough and no gap need be learned.
-        asked = PauseAsked(seconds, "a reply to another worker", host.throttle.quota is None)
+        asked = PauseAsked(seconds, "a reply to another worker", host.quota is None)
         began = now + seconds_left - seconds
-        pause = backoff.next_pause(host.throttle.pause, asked, self._config.max_delay, began)
+        pause = backoff.next_pause(host.pause, asked, self._config.max_delay, began)
         self._pacer.set_pause(host, pause)
 
     def note_redirect(self, passage: Passage, response: Response, url: str) -> None:
@@ -162,30 +163,30 @@ class Pauses:
     def refused_for(self, host: Host, url: str) -> float:
         """What is left of a pause that is longer than the user will wait; 0 if there is none."""
         now = self._runtime.monotonic()
-        if host.throttle.refuses(now):
-            return host.throttle.paused_for(now)
+        if host.refuses(now):
+            return host.paused_for(now)
         if url in self._delayed_urls and self._delayed_urls[url].is_too_long:
             return self.url_delayed_for(url)
         return 0.0
 
     def rest_before(self, passage: Passage) -> float:
         """Before a request's last tries its host rests, so that they fail only if they must."""
-        throttle = passage.host.throttle
-        if throttle.pause is None or throttle.pause.is_too_long:
+        host = passage.host
+        if host.pause is None or host.pause.is_too_long:
             return 0.0
         history = self._turned_away.get(_key_of(passage.request))
         if history is None or history.times < 2:
             return 0.0
-        return min(max(throttle.pause.seconds, throttle.recovery), self._config.max_delay)
+        return min(max(host.pause.seconds, host.recovery), self._config.max_delay)
 
     def gives_up_on(self, passage: Passage) -> bool:
         """Whether the host turns away this request alone, and no wait is likely to help."""
-        throttle, history = passage.host.throttle, self._turned_away.get(_key_of(passage.request))
-        if history is None or throttle.answered_at < history.first_sent_at:
+        host, history = passage.host, self._turned_away.get(_key_of(passage.request))
+        if history is None or host.answered_at < history.first_sent_at:
             return False  # if the host answers nobody, that ends as a ban
         has_waited_enough = (
             history.was_told_how_long
-            or throttle.recovery > 0
+            or host.recovery > 0
             or passage.sent_at > history.first_sent_at + _USUAL_WINDOW_SECONDS
         )
         return history.times >= _MOST_TRIES and has_waited_enough

@@ -7,10 +7,10 @@ from weakref import WeakSet
 
 from scrapy import Request
 
+from .host import Host
 from .host_lanes import HostLanes
 from .lanes import Lanes, is_start, kept_in, kept_lane, lane_of, origin_in
 from .link import QueueLink
-from .pacer import Host
 from .waiting import Queued
 
 
@@ -23,11 +23,12 @@ class LocalQueue:
 
     def __init__(self, link: QueueLink, lanes: Lanes) -> None:
         self._lanes = lanes
-        self._policy = link.policy
+        self._pacer = link.pacer
         #: Every host that has requests, kept ones apart.
         self._hosts: dict[str, HostLanes] = {}
-        self._length = 0
-        #: The hosts that may be due, by the policy's rank, and the rank of each.
+        #: How many requests it holds, kept ones apart.
+        self.backlog = 0
+        #: The hosts that may be due, by rank, and the rank of each. The lowest goes next.
         self._candidates: dict[int, OrderedDict[str, None]] = {}
         self._rank_of: dict[str, int] = {}
         #: New hosts whose turn came while too many rules were being loaded. They go first.
@@ -45,7 +46,7 @@ class LocalQueue:
     # For Scrapy's scheduler
 
     def __len__(self) -> int:
-        return self._length
+        return self.backlog
 
     def push(self, request: Request) -> None:
         if request in self._already_stored:
@@ -57,14 +58,13 @@ class LocalQueue:
         self._note_growth(lane, self._lanes.length(lane) - before)
 
     def pop(self) -> Request | None:
-        while (lane := self._next_lane()) is not None:
+        while self._hosts and (lane := self._next_lane()) is not None:
             before = self._lanes.length(lane)
             try:
                 request = self._lanes.pop(lane)
             finally:
                 self._note_pop(lane, before)
             if request is not None:
-                self._policy.note_popped(origin_in(lane))
                 return request
         return None
 
@@ -100,7 +100,7 @@ class LocalQueue:
         return counts
 
     def with_requests(self, origins: Collection[str]) -> set[str]:
-        hosts = {self._policy.name_for(origin) for origin in origins} & self._hosts.keys()
+        hosts = {self._pacer.name_for(origin) for origin in origins} & self._hosts.keys()
         queued = {origin_in(lane) for name in hosts for lane in self._hosts[name].names()}
         return queued.intersection(origins)
 
@@ -110,10 +110,6 @@ class LocalQueue:
             for name, lanes in self._hosts.items()
         }
 
-    @property
-    def backlog(self) -> int:
-        return self._length
-
     def has_due(self) -> bool:
         return self._next_lane() is not None
 
@@ -121,12 +117,13 @@ class LocalQueue:
         lanes = self._hosts.get(name)
         if lanes is None:
             return
-        host = self._policy.host(name)
+        host, rank = self._pacer.hosts.get(name), 0
         if host is not None:
             if len(host.awaiting) < lanes.origins_awaiting:
                 lanes.wake()
             lanes.origins_awaiting = len(host.awaiting)
-        rank = self._policy.rank(host)
+            # The least busy goes next, but before it an idle one whose rules were just loaded.
+            rank = -1 if host.burst and not host.load else host.load
         if rank != self._rank_of.get(name):
             self._drop_candidate(name)
             self._rank_of[name] = rank
@@ -136,9 +133,9 @@ class LocalQueue:
 
     def _next_lane(self) -> str | None:
         while (name := self._next_candidate()) is not None:
-            host = self._policy.host(name)
+            host = self._pacer.hosts.get(name)
             lane = self._due_lane(host, self._hosts[name])
-            if lane is not None and self._has_rules_or_can_load_them(host):
+            if lane is not None and ((host and host.is_known) or self._pacer.can_load_rules()):
                 return lane
             self._drop_candidate(name)
             if lane is not None:
@@ -147,7 +144,7 @@ class LocalQueue:
 
     def _next_candidate(self) -> str | None:
         lowest_rank = min(self._candidates, default=0)
-        if self._put_off and lowest_rank >= 0 and self._policy.can_load_rules():
+        if self._put_off and lowest_rank >= 0 and self._pacer.can_load_rules():
             return next(iter(self._put_off))
         if self._candidates:
             return next(iter(self._candidates[lowest_rank]))
@@ -156,15 +153,12 @@ class LocalQueue:
     def _due_lane(self, host: Host | None, lanes: HostLanes) -> str | None:
         if host is None:
             return lanes.first()
-        if not self._policy.is_due(host):
+        if not self._pacer.is_due(host):
             return None
         lanes.origins_awaiting = len(host.awaiting)
         if not host.awaiting:
             return lanes.first()
-        return lanes.first(lambda lane: bool(self._policy.why_origin_held(host, origin_in(lane))))
-
-    def _has_rules_or_can_load_them(self, host: Host | None) -> bool:
-        return (host is not None and host.is_known) or self._policy.can_load_rules()
+        return lanes.first(lambda lane: bool(host.why_origin_held(origin_in(lane))))
 
     def _drop_candidate(self, name: str) -> None:
         self._put_off.pop(name, None)
@@ -180,8 +174,8 @@ class LocalQueue:
     def _note_growth(self, lane: str, added: int) -> None:
         if not added:
             return
-        self._length += added
-        name = self._policy.name_for(origin_in(lane))
+        self.backlog += added
+        name = self._pacer.name_for(origin_in(lane))
         if name not in self._hosts:
             self._hosts[name] = HostLanes()
         old_rank, rank = self._hosts[name].rank_of(lane), self._lanes.rank(lane)
@@ -192,9 +186,9 @@ class LocalQueue:
 
     def _note_pop(self, lane: str, length_before: int) -> None:
         """The lane goes behind its host's other lanes, and the host behind the other hosts."""
-        name = self._policy.name_for(origin_in(lane))
+        name = self._pacer.name_for(origin_in(lane))
         lanes, length = self._hosts[name], self._lanes.length(lane)
-        self._length -= length_before - length
+        self.backlog -= length_before - length
         if length:
             lanes.place(lane, self._lanes.rank(lane))
         else:

@@ -38,8 +38,8 @@ class _StatedQuota:
     heard_at: float
 
 
-@dataclass(slots=True)
-class HostThrottle:
+@dataclass(slots=True, eq=False)
+class Throttle:
     """The gap runs from the end of one request to the start of the next.
 
     Only the end is known to lie after the server saw the request. A gap counted
@@ -64,6 +64,9 @@ class HostThrottle:
     in_flight: int = 0
     #: How often the host has slowed down. A turn that was given before the last time is void.
     slowdowns: int = 0
+    #: Whether requests go one at a time, for a delay or after a pause, and else how many may.
+    goes_singly: bool = False
+    most_in_flight: float = math.inf
     _delays: tuple[_Delay, ...] = ()
     _stated: _StatedQuota | None = None
 
@@ -95,12 +98,14 @@ class HostThrottle:
             self.delay_asked_by = "ROBOTS_TTL_MIN_DELAY"
         if self.delay > before:
             self.slowdowns += 1
+        self._set_limits()
         return self.delay != before
 
     def set_pause(self, pause: Pause | None) -> None:
         if pause is not None and (self.pause is None or pause.until > self.pause.until):
             self.slowdowns += 1
         self.pause = pause
+        self._set_limits()
 
     def note_quota(self, quota: Quota | None, sent_at: float, now: float) -> None:
         """Note what a reply says remains. Its request still counts as in flight."""
@@ -108,12 +113,24 @@ class HostThrottle:
         if quota is None:
             if stated is not None and now > stated.heard_at + stated.quota.reset_in:
                 self._stated = None  # the server has stopped stating one
+                self._set_limits()
             return
         # Replies overtake each other, so a higher count is news only from a later request.
         if stated is None or quota.remaining < stated.quota.remaining or sent_at > stated.heard_at:
             self._stated = _StatedQuota(quota, now)
+            self._set_limits()
         if self.in_flight - 1 > self.most_in_flight:
             self.slowdowns += 1
+
+    def _set_limits(self) -> None:
+        self.goes_singly = self.delay > 0 or (self.pause is not None and self.pause.is_limiting)
+        if self.goes_singly:
+            self.most_in_flight = 1
+        elif self._stated is not None:
+            # A used-up quota brings a pause, after which one request must learn the new quota.
+            self.most_in_flight = max(self._stated.quota.remaining, 1)
+        else:
+            self.most_in_flight = math.inf
 
     # What follows from it
 
@@ -127,20 +144,6 @@ class HostThrottle:
         return self.pause is not None or self._stated is not None
 
     @property
-    def goes_singly(self) -> bool:
-        """Whether requests go one at a time, for a delay or after a pause."""
-        return self.delay > 0 or (self.pause is not None and self.pause.is_limiting)
-
-    @property
-    def most_in_flight(self) -> float:
-        if self.goes_singly:
-            return 1
-        if self._stated is not None:
-            # A used-up quota brings a pause, after which one request must learn the new quota.
-            return max(self._stated.quota.remaining, 1)
-        return math.inf
-
-    @property
     def is_limited(self) -> bool:
         """Whether a further request may have to wait for those in the downloader."""
         return self.goes_singly or self.load >= self.most_in_flight
@@ -150,6 +153,11 @@ class HostThrottle:
         if self.pause is None:
             return self.delay
         return max(self.delay, self.pause.gap)
+
+    def why_limited(self, now: float) -> WaitReason | None:
+        if not self.is_limited:
+            return None
+        return WaitReason.PACE if self.delay and not self.paused_for(now) else WaitReason.BACKOFF
 
     def asker_of(self, reason: WaitReason) -> str | None:
         """What asked for that kind of wait, if this worker knows."""

@@ -4,7 +4,7 @@ from scrapy_robots_ttl._pace import backoff
 from scrapy_robots_ttl._pace.backoff import PauseAsked
 from scrapy_robots_ttl._pace.groups import registrable_domain
 from scrapy_robots_ttl._pace.quota import Quota, quota_in
-from scrapy_robots_ttl._pace.throttle import HostThrottle
+from scrapy_robots_ttl._pace.throttle import Throttle
 from scrapy_robots_ttl._settings.words import BackOff
 
 USED_UP = Quota(0, 5, "RateLimit")
@@ -119,7 +119,7 @@ def test_rate_limit_fields(headers, expected):
 
 
 def test_a_reply_that_was_overtaken_does_not_raise_what_remains():
-    throttle = HostThrottle(0)
+    throttle = Throttle(0)
     throttle.note_quota(Quota(2, 9, ""), sent_at=0, now=1)
     throttle.note_quota(Quota(6, 9, ""), sent_at=0, now=2)
     assert throttle.most_in_flight == 2
@@ -128,7 +128,7 @@ def test_a_reply_that_was_overtaken_does_not_raise_what_remains():
 
 
 def test_a_group_keeps_the_strictest_delay_among_the_hosts_in_use():
-    throttle = HostThrottle(0)
+    throttle = Throttle(0)
     throttle.ask("http://a.example", "acmebot", 5, 0, now=0)
     throttle.ask("http://b.example", "acmebot", 1, 0, now=30)
     assert (throttle.delay, throttle.delay_asked_by) == (5, "http://a.example")

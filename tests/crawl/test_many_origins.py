@@ -4,7 +4,7 @@ import pytest
 import scrapy
 from scrapy.utils.defer import deferred_from_coro
 
-from scrapy_robots_ttl._pace.due import MAX_ORIGINS_LOADING
+from scrapy_robots_ttl._pace.host import MAX_ORIGINS_LOADING
 from scrapy_robots_ttl._pace.host_lanes import HostLanes
 from tests.support.crawling import crawl, sleep, until
 from tests.support.site import RULES, SILENCE, paced, status
