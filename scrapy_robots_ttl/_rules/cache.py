@@ -81,8 +81,7 @@ class DocumentCache(ABC, Generic[P, D]):
         # Apart from the entries: were an outage evicted with them, its hold would start again.
         self._outages: LRUCache[Key, Outage] = LRUCache(_MAX_OUTAGES)
         self._under_way: dict[Key, Load] = {}
-        #: Those under way that are not yet slow.
-        self._quick: set[Key] = set()
+        self._will_wake = False
 
     # What differs between kinds of document
 
@@ -232,11 +231,22 @@ class DocumentCache(ABC, Generic[P, D]):
     def can_load_more(self) -> bool:
         if len(self._under_way) >= self._config.concurrent_fetches:
             return False
-        if not self._memory.has_overflowed:
-            return True
         # Loads into a full cache would evict each other before they were used.
+        room = max(len(self._memory.ordinary) // 2, 1)
+        if not self._memory.has_overflowed or len(self._under_way) < room:
+            return True
         # A slow one brings nothing for now, and must not keep healthy hosts waiting.
-        return len(self._quick) < max(len(self._memory.ordinary) // 2, 1)
+        quick_since = self._runtime.monotonic() - _SLOW_SECONDS
+        if sum(load.started_at > quick_since for load in self._under_way.values()) < room:
+            return True
+        if not self._will_wake:
+            self._will_wake = True
+            self._runtime.later(_SLOW_SECONDS, self._wake_for_slow_loads)
+        return False
+
+    def _wake_for_slow_loads(self) -> None:
+        self._will_wake = False
+        self._wake()
 
     def cancel_unwanted(self) -> None:
         """For a closing crawl, which would wait for every fetch that is under way."""
@@ -253,26 +263,18 @@ class DocumentCache(ABC, Generic[P, D]):
         settings, now = self.settings_for(query), self._runtime.monotonic()
         load = self._under_way[key] = Load(query, query.user_agent, context, settings, now, outage)
         load.record = entry.record if entry else None
-        self._quick.add(key)
 
         def spawn() -> None:
             load.task = self._runtime.spawn(self._run(load, entry))
             load.task.addBoth(ended)
 
-        def turned_slow() -> None:
-            self._quick.discard(key)
-            self._wake()
-
         def ended(_: object) -> None:
-            cancel_timer()
-            self._quick.discard(key)
             del self._under_way[key]
             load.task = None
             load.ended.fire()
 
         # On the next event-loop iteration, so that the caller listens before it can end.
         self._runtime.later(0, spawn)
-        cancel_timer = self._runtime.later(_SLOW_SECONDS, turned_slow)
         return load
 
     async def _run(self, load: Load, earlier: Entry[D] | None) -> None:
