@@ -8,7 +8,7 @@ import pytest
 
 import scrapy_robots_ttl
 from scrapy_robots_ttl._cli.exits import Exit
-from scrapy_robots_ttl._gate.closing import AUDIT_FAILED, JOB_FAILED, KEPT, UNJUDGED
+from scrapy_robots_ttl._gate.closing import AUDIT_FAILED, JOB_FAILED, KEPT, SHUT_OUT, UNJUDGED
 from scrapy_robots_ttl._gate.decision import Decision, Reason
 from scrapy_robots_ttl._gate.report import _STAT_OF
 from scrapy_robots_ttl._jobs.equality import DUPLICATES_STAT
@@ -81,6 +81,7 @@ def test_the_finish_reasons():
         UNJUDGED,
         JOB_FAILED,
         KEPT,
+        SHUT_OUT,
     ]
 
 

@@ -1,135 +1,290 @@
-"""The alarms: requests that were lost, and sites that gave no page at all."""
+"""The alarms: requests that were lost, and sites that gave no page. They read how each request
+ended, and count only for the spider's own sites and for the media of their pages."""
+
+from __future__ import annotations
 
 import logging
-from collections import Counter
+from typing import TYPE_CHECKING
+
+from cachetools import LRUCache
+from scrapy import Request
+from scrapy.http import HtmlResponse, Response
+from scrapy.http.request import NO_CALLBACK
 
 from .. import signals
-from .._channels import Channels
-from .._origin import host_of
-from .._runtime import Runtime
-from .._settings.words import Keep
+from .._gate.engine import PAGE_OF_ITEM
+from .._gate.passage import Fate, Passage
+from .._markup import is_sitemap
+from .._origin import host_of, is_robots_txt, origin_of
+from .._robotstxt.groups import Group
+from .._settings.words import CloseOn
 from .._text import shown
-from .loss import Loss
-from .sites import SiteLoss, SiteTable
+from . import endings
+from .down_sites import CHECK_KEY
+from .sites import (
+    GAVE_FILE,
+    GAVE_PAGE,
+    GAVE_SITEMAP,
+    IS_SHUT_OUT,
+    REDIRECTS,
+    WAS_ANNOUNCED,
+    WAS_ASKED,
+    Loss,
+    Miss,
+)
+
+if TYPE_CHECKING:
+    from .._gate.crawl import Crawl
 
 _SITES_SHOWN = 5
 #: These do not pass by themselves, so a long crawl tells of them before its end.
 _LASTING = (Loss.BAN, Loss.MAX_DELAY)
-_TELL_LASTING_AFTER_SECONDS = 60.0
+_TELL_LASTING_SECONDS = 60.0
+_BY_OLD_RULE = (Loss.DISALLOWED, Loss.RESERVED)
+#: Rules from before a change are remembered up to this many lines in all.
+_MAX_EARLIER_LINES = 30_000
+#: In meta on the redirects that follow a bot challenge, whose loss is counted already.
+_CHALLENGED_KEY = "_robots_ttl_challenged"
 
-# Facts of a site
-_GAVE_PAGE = "gave a page"
-_SHUT_OUT_SO_FAR = "has given no page so far"
-_ANNOUNCED = "was announced as shut out"
-
+_SEE_RULES = "See its rules with `scrapy robots {origin}`, and change the spider."
 _NEXT_STEP = {
-    Loss.UNAVAILABLE: "See whether the site is up, with `scrapy robots {origin}`.",
-    Loss.BACKOFF: "Crawl it more slowly, or raise ROBOTS_TTL_MAX_DELAY to wait that long.",
+    Loss.UNAVAILABLE: "See whether the site is up, and crawl it again when it is.",
+    Loss.BACKOFF: "Crawl it more slowly, or raise ROBOTS_TTL_MAX_DELAY to wait longer.",
     Loss.MAX_DELAY: "Raise ROBOTS_TTL_MAX_DELAY to crawl it that slowly, or leave the site out.",
-    Loss.CHALLENGE: "Ask the site for access.",
     Loss.DRIFT: "See `scrapy robots drift`, and change the spider or its surfaces.",
-    Loss.NEW_RULE: "See its rules with `scrapy robots {origin}`, and change the spider.",
-    Loss.GIVEN_UP: "See whether the site is up, with `scrapy robots {origin}`.",
-    Loss.BAN: "Ask the site for access, or leave it out.",
-    Loss.CLOSED: "See its rules with `scrapy robots {origin}`, and change the spider.",
+    **dict.fromkeys([Loss.CLOSED, Loss.GIVEN_UP], "The log says what led to that."),
+    **dict.fromkeys([Loss.NEW_RULE, Loss.DISALLOWED], _SEE_RULES),
+    **dict.fromkeys(
+        [Loss.BAN, Loss.RESERVED, Loss.DENIED, Loss.CHALLENGE],
+        "Ask the site for access, or leave it out.",
+    ),
 }
 
 
 class Alarms:
-    def __init__(
-        self, channels: Channels, runtime: Runtime, sites: SiteTable, keep: frozenset[Keep]
-    ) -> None:
-        self._channels = channels
-        self._runtime = runtime
-        self._sites = sites
-        self._keep = keep
-        self._lost: Counter[Loss] = Counter()
-        #: The words of ROBOTS_TTL_KEEP that cover what was lost.
-        self._cures: set[Keep] = set()
+    def __init__(self, crawl: Crawl) -> None:
+        self._crawl, self._channels = crawl, crawl.channels
+        self._own_sites, self._sites = crawl.own_sites, crawl.own_sites.sites
+        #: By origin and agent: the rules before this run's first change, and before its latest.
+        self._earlier: LRUCache[tuple[str, str], list[Group]] = LRUCache(
+            _MAX_EARLIER_LINES, _lines_in
+        )
+        self._has_own_page = False
+        crawl.on_enter.append(self._entered)
+        crawl.on_end.append(self._ended)
+        crawl.rules.on_adopted.append(self._rules_adopted)
+        crawl.closer.on_origin_closed.append(self._origin_closed)
 
     def start(self) -> None:
         """The stats are there from the start, so that a dashboard sees 0 and not a gap."""
         self._channels.count("lost", 0)
         self._channels.count("shut_out", 0)
 
-    def request_lost(self, origin: str, loss: Loss, cause: str, cure: Keep | None) -> None:
-        self._channels.count("lost")
-        self._channels.count(f"lost/{loss}")
-        self._lost[loss] += 1
-        if cure is not None:
-            self._cures.add(cure)
-        self._sites.add_loss(SiteLoss(origin, loss, cause, 1))
+    # How each request ended
 
-        if self._sites.has(_GAVE_PAGE, origin) or self._sites.has(_ANNOUNCED, origin):
+    def _entered(self, passage: Passage) -> None:
+        request, meta = passage.request, passage.request.meta
+        # Timers inherit an item's page too, so the marks of the media pipelines are asked for.
+        handles_errors = "handle_httpstatus_all" in meta or "handle_httpstatus_list" in meta
+        if request.callback is NO_CALLBACK and handles_errors:
+            passage.media_of = PAGE_OF_ITEM.get()
+        # A link can make its site an own one only by the mark that a lasting scheduler gave it.
+        elif not meta.get("depth") or self._crawl.keeper is not None:
+            self._own_sites.note(request, passage.origin)
+
+    def _ended(self, passage: Passage) -> None:
+        result, meta = passage.result, passage.request.meta
+        may_be_wall = passage.is_challenged or passage.reply is None
+        is_empty = passage.drops_items or (may_be_wall and endings.is_walled(passage))
+        if passage.is_usage_file or CHECK_KEY in meta:
+            pass
+        elif isinstance(result, Request) and passage.fate is not Fate.KEPT:
+            self._went_on(passage, result)
+        elif meta.pop(_CHALLENGED_KEY, False):
+            pass  # a captcha is no page
+        elif isinstance(result, Response) and result.status < 400 and not is_empty:
+            self._delivered(passage, result)
+        else:
+            self._missed(passage)
+        if self._crawl.closer.is_closing:
+            self.settle_if_last()
+
+    def _went_on(self, passage: Passage, next_request: Request) -> None:
+        """As a redirect, or as another try."""
+        origin, meta = passage.origin, passage.request.meta
+        if passage.was_sent:
+            self._sites.mark(origin, WAS_ASKED)
+        if next_request.meta.get("redirect_times", 0) <= meta.get("redirect_times", 0):
             return
-        # The stat is right at every moment, since monitors read it before we hear of the close.
-        if self._sites.add(_SHUT_OUT_SO_FAR, origin):
-            self._channels.count("shut_out")
-            if loss in _LASTING:
-                self._runtime.later(_TELL_LASTING_AFTER_SECONDS, lambda: self._announce(origin))
+        if passage.is_challenged:
+            # It is counted now, since the duplicates filter may end the redirects unseen.
+            if not meta.get(_CHALLENGED_KEY):
+                self._missed(passage)
+            next_request.meta[_CHALLENGED_KEY] = True
+        elif not _is_on(next_request.url, origin):
+            self._sites.mark(origin, REDIRECTS)
 
-    def give_up(self, origin: str, cause: str) -> None:
-        """Count a request that a job or a fleet drops, outside the gate, as lost."""
-        self.request_lost(origin, Loss.GIVEN_UP, cause, None)
+    def _delivered(self, passage: Passage, response: Response) -> None:
+        origin, down_sites = passage.origin, self._crawl.down_sites
+        if passage.media_of is not None:
+            self._sites.mark(origin, GAVE_FILE)
+            return
+        if not self._sites.recent.get(origin, 0) & GAVE_PAGE:
+            if not _is_page(passage.url, response):
+                self._sites.mark(origin, GAVE_SITEMAP)
+                return
+            self.page_came(origin)
+        if down_sites.has_seen_trouble or not passage.request.meta.get("depth"):
+            down_sites.page_came(passage, response)
 
     def page_came(self, origin: str) -> None:
-        is_first = self._sites.add(_GAVE_PAGE, origin)
-        if is_first and self._lost and self._sites.remove(_SHUT_OUT_SO_FAR, origin):
+        if self._sites.facts(origin) & (IS_SHUT_OUT | WAS_ANNOUNCED) == IS_SHUT_OUT:
             self._channels.count("shut_out", -1)
+        self._sites.mark(origin, GAVE_PAGE, remove=IS_SHUT_OUT)
+        self._has_own_page = self._has_own_page or origin in self._own_sites
 
-    def site_closed(self, origin: str, loss: Loss, cause: str) -> None:
-        """ROBOTS_TTL_CLOSE_ON shuts a site out even if it has given pages."""
-        if self._sites.has(_ANNOUNCED, origin):
+    def _missed(self, passage: Passage) -> None:
+        origin, page = passage.origin, passage.media_of
+        is_own = origin in self._own_sites
+        if not is_own and (page is None or not self._own_sites.has_page(page)):
             return
-        if self._sites.add(_SHUT_OUT_SO_FAR, origin):
-            self._channels.count("shut_out")
-        self._sites.add_loss(SiteLoss(origin, loss, cause, 0))
-        self._announce(origin)
+        agent = passage.verdict.rules.agent if passage.verdict else ""
+        miss = endings.miss_of(self._crawl, passage, self._earlier.get((origin, agent), []))
+        if miss is None or (miss.loss in _BY_OLD_RULE and self._was_found_elsewhere(passage)):
+            return
+        if page is not None:
+            unless = miss.unless if is_own else miss.unless | GAVE_FILE
+            miss = Miss(origin, miss.loss, f"for files and images, {miss.cause}", unless, True)
+        if not (is_own and self._crawl.down_sites.looks_into(passage, miss)):
+            self.count(miss, 0 if passage.fate is Fate.KEPT else 1)
 
-    def announce_shut_out(self) -> None:
-        """For a crawl with nothing more to ask: no site can still make up for its losses."""
-        for origin in self._sites.origins_with(_SHUT_OUT_SO_FAR):
+    def _was_found_elsewhere(self, passage: Passage) -> bool:
+        """Whether its site has given the page that links to it to an earlier run of the job, or
+        to another worker. This one may get nothing but links into a closed section."""
+        referer = (passage.request.headers.get(b"Referer") or b"").decode("latin-1")
+        if self._crawl.keeper is None or self._sites.facts(passage.origin) & GAVE_SITEMAP:
+            return False
+        return bool(passage.request.meta.get("depth")) and _is_on(referer, passage.origin)
+
+    def _rules_adopted(self, origin: str, agent: str, _: Group, before: Group | None) -> None:
+        if before is not None and origin in self._own_sites:
+            first = self._earlier.get((origin, agent), [])[:1]
+            self._earlier[origin, agent] = [*first, before]
+
+    def _origin_closed(self, origin: str, event: CloseOn) -> None:
+        """ROBOTS_TTL_CLOSE_ON shuts a site out even if it has given pages."""
+        if origin in self._own_sites:
+            self._sites.mark(origin, remove=GAVE_PAGE)
+            self.count(endings.by_closing(origin, event), 0)
             self._announce(origin)
 
-    def _announce(self, origin: str) -> None:
-        if not self._sites.remove(_SHUT_OUT_SO_FAR, origin):
+    # Counting
+
+    def count(self, miss: Miss, requests: int) -> None:
+        """*requests* is 0 for one that is kept: it is not lost, but its site may give nothing."""
+        origin, facts = miss.origin, self._sites.facts(miss.origin)
+        if facts & miss.unless:
             return
-        self._sites.add(_ANNOUNCED, origin)
+        self._sites.add(miss, requests, is_decided=not miss.unless)
+        if miss.unless:
+            return
+        if requests:
+            self._channels.count("lost", requests)
+            self._channels.count(f"lost/{miss.loss}", requests)
+        is_sites_doing = not miss.is_media and miss.loss is not Loss.GIVEN_UP
+        if is_sites_doing and not facts & (GAVE_PAGE | IS_SHUT_OUT | WAS_ANNOUNCED):
+            self._sites.mark(origin, IS_SHUT_OUT)
+            self._channels.count("shut_out")
+            if miss.loss in _LASTING:
+                self._crawl.runtime.later(_TELL_LASTING_SECONDS, lambda: self._announce(origin))
+
+    def give_up(self, origin: str, cause: str, requests: int = 1) -> None:
+        """For requests that a job or a fleet drops, and that so never reach the gate."""
+        self.count(Miss(origin, Loss.GIVEN_UP, cause), requests)
+
+    def settle(self) -> None:
+        """For a crawl with nothing more to ask: no site can still show that it is healthy."""
+        for miss, requests in self._sites.take_undecided():
+            if not (self._sites.facts(miss.origin) | self._twin_facts(miss)) & miss.unless:
+                self.count(miss._replace(unless=0), requests)
+        for origin in self._sites.with_new_losses():
+            self._announce(origin)
+
+    def _twin_facts(self, miss: Miss) -> int:
+        """A site on HTTPS often has a few old links to itself on HTTP."""
+        return self._sites.facts(miss.origin.replace("http:", "https:", 1))
+
+    def settle_if_last(self) -> None:
+        """For a closing crawl. Monitors read the stats before we hear of spider_closed."""
+        if not self._crawl.gate.passages:
+            self._crawl.down_sites.stop_checking()
+            self.settle()
+
+    @property
+    def is_crawl_shut_out(self) -> bool:
+        return not self._has_own_page and self._channels.counted("shut_out") > 0
+
+    # Telling
+
+    def _announce(self, origin: str) -> None:
+        if self._sites.facts(origin) & (IS_SHUT_OUT | WAS_ANNOUNCED) != IS_SHUT_OUT:
+            return
+        self._sites.mark(origin, WAS_ANNOUNCED)
         losses = self._sites.losses_of(origin)
-        main = losses[0]
+        main, lost = losses[0][0], sum(requests for _, requests in losses)
+        fate = f"Requests lost so far: {lost}." if lost else "No request is lost so far."
         self._channels.log_limited(
             logging.WARNING,
             "sites that shut the spider out",
-            f"{shown(origin)} has shut this spider out: {main.cause}. "
-            f"Requests lost so far: {sum(loss.requests for loss in losses)}. "
-            + _NEXT_STEP[main.loss].format(origin=shown(origin)),
+            f"{shown(origin)} has shut this spider out: {main.cause}. {fate} {_next_step(main)}",
         )
         self._channels.send(signals.site_shut_out, origin=origin, reason=main.loss.value)
 
-    def log_summary(self) -> None:
-        if not self._lost:
-            return
+    def worst_losses(self) -> str:
+        """The costliest sites, with their causes, and what to do."""
         worst = self._sites.worst_losses(_SITES_SHOWN)
-        where = [f"{one.requests} on {shown(host_of(one.origin))} ({one.cause})" for one in worst]
-        if others := self._lost.total() - sum(one.requests for one in worst):
-            where.append(f"{others} on other hosts")
-        # A ban has had its own warning, which said all that there is to say.
-        was_told = set(self._lost) == {Loss.BAN} and all(
-            self._sites.has(_ANNOUNCED, one.origin) for one in worst
-        )
-        level = logging.INFO if was_told else logging.WARNING
-        self._channels.log(level, f"Requests were lost: {', '.join(where)}. {self._advice()}")
+        parts = [f"{n} on {shown(host_of(miss.origin))} ({miss.cause})" for miss, n in worst]
+        if others := self._channels.counted("lost") - sum(requests for _, requests in worst):
+            parts.append(f"{others} more")
+        return f"{', '.join(parts)}. {_next_step(worst[0][0])}"
 
-    def _advice(self) -> str:
-        if not self._cures:
-            return "Ask the site for access."
-        if self._cures <= self._keep:
-            return (
-                "They went to their errbacks. ROBOTS_TTL_KEEP cannot keep requests that the "
-                "scheduler cannot store, such as media or those whose callback is no method of "
-                "the spider."
-            )
-        return (
-            "They went to their errbacks. To keep such requests for a later run, set JOBDIR and "
-            f"ROBOTS_TTL_KEEP = {sorted(self._cures | self._keep)}."
-        )
+    def worst_shut_outs(self) -> str:
+        causes: dict[str, Miss] = {}
+        for miss, _ in self._sites.by_cost():
+            if self._sites.facts(miss.origin) & (IS_SHUT_OUT | WAS_ANNOUNCED):
+                causes.setdefault(miss.origin, miss)
+            if len(causes) == _SITES_SHOWN:
+                break
+        return " ".join(f"{shown(m.origin)}: {m.cause}. {_next_step(m)}" for m in causes.values())
+
+    def log_summary(self) -> None:
+        if not self._channels.counted("lost"):
+            return
+        # A site that has shut us out has had its own warning, which said all there is to say.
+        worst = self._sites.worst_losses(_SITES_SHOWN)
+        was_told = all(self._sites.facts(miss.origin) & WAS_ANNOUNCED for miss, _ in worst)
+        level = logging.INFO if was_told else logging.WARNING
+        self._channels.log(level, f"Requests were lost: {self.worst_losses()}")
+
+
+def _next_step(miss: Miss) -> str:
+    return _NEXT_STEP[miss.loss].format(origin=shown(miss.origin))
+
+
+def _is_on(url: str, origin: str) -> bool:
+    try:
+        return origin_of(url) == origin
+    except ValueError:
+        return False
+
+
+def _is_page(url: str, response: Response) -> bool:
+    """A site that gives only its robots.txt and its sitemaps has given nothing."""
+    if is_robots_txt(url):
+        return False
+    return isinstance(response, HtmlResponse) or not is_sitemap(response.body)
+
+
+def _lines_in(groups: list[Group]) -> int:
+    """A site without rules takes about as much memory as five lines."""
+    return min(sum(5 + group.rule_count for group in groups), _MAX_EARLIER_LINES)

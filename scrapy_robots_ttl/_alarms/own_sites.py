@@ -10,25 +10,24 @@ from scrapy.http.request import NO_CALLBACK
 
 from .._origin import host_of, is_http, origin_of
 from .._settings.config import start_origins
-from .sites import SiteTable
+from .sites import HAS_START_REQUEST, Sites
 
-_IS_START_SITE = "has a start request"
 #: In meta on a queued link, with its origin. Job directories and Redis queues hold it.
 _OWN_SITE_KEY = "_robots_ttl_own_site"
 
 
 class OwnSites:
-    def __init__(self, crawler: Crawler, table: SiteTable) -> None:
+    def __init__(self, crawler: Crawler, sites: Sites) -> None:
         self._crawler = crawler
         #: The origins that surfaces name.
         self.declared: Collection[str] = ()
-        self.table = table
+        self.sites = sites
         self._has_seen_start_request = False
         self._has_read_start_urls = False
 
     def note(self, request: Request, origin: str) -> None:
         if self.is_start_request(request) or request.meta.get(_OWN_SITE_KEY) == origin:
-            self.table.add(_IS_START_SITE, origin)
+            self.sites.mark(origin, HAS_START_REQUEST)
 
     def mark_link(self, request: Request) -> None:
         """For a scheduler that outlives the run. A later run, or another worker, may take the
@@ -37,7 +36,7 @@ class OwnSites:
             return
         with suppress(ValueError):  # its host is not valid
             origin = origin_of(request.url)
-            if not self._is_declared(origin) and self.table.has(_IS_START_SITE, origin):
+            if not self._is_declared(origin) and self.sites.facts(origin) & HAS_START_REQUEST:
                 request.meta[_OWN_SITE_KEY] = origin
 
     def is_start_request(self, request: Request) -> bool:
@@ -57,8 +56,12 @@ class OwnSites:
             # Their requests may still be queued, or an earlier run of the job may have sent them.
             self._has_read_start_urls = True
             for listed in start_origins(self._crawler.spider):
-                self.table.add(_IS_START_SITE, listed)
-        return self.table.has(_IS_START_SITE, origin)
+                self.sites.mark(listed, HAS_START_REQUEST)
+        return bool(self.sites.facts(origin) & HAS_START_REQUEST)
+
+    def has_page(self, url: str) -> bool:
+        """What comes from no web page, such as an item from ``start()``, is the spider's too."""
+        return not is_http(url) or origin_of(url) in self
 
     def _starts_by_engine(self) -> bool:
         """Whether the spider hands its first requests to ``engine.crawl``, which marks none."""

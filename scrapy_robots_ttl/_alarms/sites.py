@@ -2,88 +2,121 @@
 
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
 
-from .loss import Loss
+from .._text import Word
 
-#: This many facts are remembered as written, which spares most pages a write.
-_MAX_RECENT = 10_000
+# The facts of a site are the bits of one int, which the garbage collector does not track.
+HAS_START_REQUEST = 1
+GAVE_PAGE = 2
+GAVE_FILE = 4
+GAVE_SITEMAP = 8
+#: It has sent a request on to another origin.
+REDIRECTS = 16
+#: Its last check failed, and it has given no page since.
+IS_FAILING = 32
+#: A try has reached the site itself, and not only the HTTP cache.
+WAS_ASKED = 64
+IS_SHUT_OUT = 128
+WAS_ANNOUNCED = 256
+
+_MAX_RECENT = 5000
 
 
-@dataclass(frozen=True)
-class SiteLoss:
+class Loss(Word):
+    """Why a request was lost."""
+
+    BAN = "ban"
+    DRIFT = "drift"
+    NEW_RULE = "new_rule"
+    DISALLOWED = "disallowed"
+    RESERVED = "reserved"
+    UNAVAILABLE = "unavailable"
+    DENIED = "denied"
+    BACKOFF = "backoff"
+    MAX_DELAY = "max_delay"
+    CHALLENGE = "challenge"
+    CLOSED = "closed"
+    GIVEN_UP = "given_up"
+
+
+class Miss(NamedTuple):
+    """A request that did not get what it asked for."""
+
     origin: str
     loss: Loss
     #: The cause in words.
     cause: str
-    requests: int
+    #: It is no loss if any of these facts holds of its site in the end.
+    unless: int = 0
+    is_media: bool = False
 
 
-class SiteTable:
+class Sites:
     def __init__(self) -> None:
         # The empty name is a temporary file. `scrapy shell` crawls in a thread of its own.
         self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         self._db.executescript(
             """
             PRAGMA journal_mode = OFF;
-            CREATE TABLE facts (fact, origin, PRIMARY KEY (fact, origin)) WITHOUT ROWID;
-            CREATE TABLE losses (origin, loss, cause, requests, PRIMARY KEY (origin, loss, cause));
+            CREATE TABLE facts (origin PRIMARY KEY, facts) WITHOUT ROWID;
+            CREATE TABLE lost (origin, loss, cause, unless, is_media, requests,
+                UNIQUE (origin, loss, cause, unless, is_media));
+            CREATE TABLE undecided (origin, loss, cause, unless, is_media, requests,
+                UNIQUE (origin, loss, cause, unless, is_media));
             """
         )
-        self._recent: set[tuple[str, str]] = set()
+        #: Newer than the database, to which they go all at once.
+        self.recent: dict[str, int] = {}
+        self._last_row_seen = 0
 
-    # Facts, each a word that holds of an origin or does not
+    def facts(self, origin: str) -> int:
+        if origin in self.recent:
+            return self.recent[origin]
+        if len(self.recent) >= _MAX_RECENT:
+            self._db.execute("BEGIN")
+            self._db.executemany("REPLACE INTO facts VALUES (?, ?)", self.recent.items())
+            self._db.execute("COMMIT")
+            self.recent.clear()
+        row = self._db.execute("SELECT facts FROM facts WHERE origin = ?", (origin,)).fetchone()
+        return self.recent.setdefault(origin, row[0] if row else 0)
 
-    def add(self, fact: str, origin: str) -> bool:
-        """True if it is new."""
-        if (fact, origin) in self._recent:
-            return False
-        if len(self._recent) >= _MAX_RECENT:
-            self._recent.clear()
-        self._recent.add((fact, origin))
-        added = self._db.execute("INSERT OR IGNORE INTO facts VALUES (?, ?)", (fact, origin))
-        return added.rowcount > 0
+    def mark(self, origin: str, add: int = 0, remove: int = 0) -> None:
+        self.recent[origin] = (self.facts(origin) | add) & ~remove
 
-    def remove(self, fact: str, origin: str) -> bool:
-        """True if it held."""
-        self._recent.discard((fact, origin))
-        removed = self._db.execute(
-            "DELETE FROM facts WHERE fact = ? AND origin = ?", (fact, origin)
+    def add(self, miss: Miss, requests: int, *, is_decided: bool) -> None:
+        self._db.execute(
+            f"INSERT INTO {'lost' if is_decided else 'undecided'} VALUES (?, ?, ?, ?, ?, ?)"
+            " ON CONFLICT (origin, loss, cause, unless, is_media)"
+            " DO UPDATE SET requests = requests + excluded.requests",
+            (miss.origin, miss.loss.value, *miss[2:], requests),
         )
-        return removed.rowcount > 0
 
-    def has(self, fact: str, origin: str) -> bool:
-        query = "SELECT 1 FROM facts WHERE fact = ? AND origin = ?"
-        return self._db.execute(query, (fact, origin)).fetchone() is not None
+    def take_undecided(self) -> Iterator[tuple[Miss, int]]:
+        yield from self._misses("undecided")
+        self._db.execute("DELETE FROM undecided")
 
-    def origins_with(self, fact: str) -> Iterator[str]:
-        """The caller may add and remove facts meanwhile."""
-        query = "SELECT min(origin) FROM facts WHERE fact = ? AND origin > ?"
-        origin = ""
-        while origin := self._db.execute(query, (fact, origin)).fetchone()[0]:
+    def with_new_losses(self) -> Iterator[str]:
+        """The origins that have a kind of loss which they did not have at the last call."""
+        query = "SELECT rowid, origin FROM lost WHERE rowid > ?"
+        for row, origin in self._db.execute(query, (self._last_row_seen,)):
+            self._last_row_seen = row
             yield origin
 
-    # Losses
-
-    def add_loss(self, loss: SiteLoss) -> None:
-        self._db.execute(
-            "INSERT INTO losses VALUES (?, ?, ?, ?) ON CONFLICT (origin, loss, cause)"
-            " DO UPDATE SET requests = requests + excluded.requests",
-            (loss.origin, loss.loss.value, loss.cause, loss.requests),
-        )
-
-    def losses_of(self, origin: str) -> list[SiteLoss]:
+    def losses_of(self, origin: str) -> list[tuple[Miss, int]]:
         """The costliest first."""
-        query = "SELECT * FROM losses WHERE origin = ? ORDER BY requests DESC"
-        return [_site_loss(*row) for row in self._db.execute(query, (origin,))]
+        return list(self._misses("lost WHERE origin = ? ORDER BY requests DESC", origin))
 
-    def worst_losses(self, count: int) -> list[SiteLoss]:
-        query = "SELECT * FROM losses WHERE requests > 0 ORDER BY requests DESC, rowid LIMIT ?"
-        return [_site_loss(*row) for row in self._db.execute(query, (count,))]
+    def worst_losses(self, count: int) -> list[tuple[Miss, int]]:
+        return [(miss, requests) for miss, requests in islice(self.by_cost(), count) if requests]
+
+    def by_cost(self) -> Iterator[tuple[Miss, int]]:
+        return self._misses("lost ORDER BY requests DESC, rowid")
+
+    def _misses(self, source: str, *values: object) -> Iterator[tuple[Miss, int]]:
+        for origin, loss, *rest, requests in self._db.execute(f"SELECT * FROM {source}", values):
+            yield Miss(origin, Loss(loss), *rest), requests
 
     def close(self) -> None:
         self._db.close()
-
-
-def _site_loss(origin: str, loss: str, cause: str, requests: int) -> SiteLoss:
-    return SiteLoss(origin, Loss(loss), cause, requests)

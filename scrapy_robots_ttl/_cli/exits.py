@@ -13,6 +13,7 @@ class Exit(IntEnum):
     DRIFT = 6
     DISALLOWED = 7
     UNAVAILABLE = 8
+    LOST = 9
     KEPT = 75  # EX_TEMPFAIL: try again later
     INTERRUPTED = 130
     BROKEN_PIPE = 141

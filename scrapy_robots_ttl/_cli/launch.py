@@ -9,10 +9,12 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
 
 from .._addon import install_guard
+from .._alarms.down_sites import CHECK_KEY
 from .._gate.closing import AUDIT_FAILED, JOB_FAILED, KEPT, UNJUDGED
 from .._gate.commands import on_first_crawler
 from .._rules.hops import FETCH_KEY
 from .._settings import components
+from .._settings.config import read_setting
 from .._settings.mode import MODES, Mode
 from .._text import shown
 from .exits import Exit
@@ -79,19 +81,21 @@ class Launcher(ScrapyCommand):
         self._has_started = True
 
     def _response_received(self, request: Request) -> None:
-        self._got_a_page = self._got_a_page or FETCH_KEY not in request.meta
+        self._got_a_page |= FETCH_KEY not in request.meta and CHECK_KEY not in request.meta
 
     def _exit_code(self, crawler: Crawler) -> int:
         if not self._has_started:
             return Exit.FAILED  # a start-up error, for which Scrapy 2.14 itself exits 0
         stats = crawler.stats.get_stats()
         code = _EXIT_FOR_REASON.get(stats.get("finish_reason", ""), Exit.FINE)
-        if self._got_a_page or code in (Exit.BLOCKED, Exit.FAILED, Exit.KEPT):
-            return code
-        if stats.get("robots_ttl/unavailable"):
-            return Exit.UNAVAILABLE
-        if code is Exit.FINE and stats.get("robotstxt/forbidden"):
-            return Exit.DISALLOWED
+        if not self._got_a_page and code not in (Exit.BLOCKED, Exit.FAILED, Exit.KEPT):
+            if stats.get("robots_ttl/unavailable"):
+                return Exit.UNAVAILABLE
+            if code is Exit.FINE and stats.get("robotstxt/forbidden"):
+                return Exit.DISALLOWED
+        lost = stats.get("robots_ttl/lost", 0)
+        if code is Exit.FINE and lost and lost > read_setting(crawler.settings, "MONITOR_MAX_LOST"):
+            return Exit.LOST
         return code
 
 

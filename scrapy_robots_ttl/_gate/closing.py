@@ -22,6 +22,8 @@ UNJUDGED = "robots_unjudged"
 JOB_FAILED = "robots_job_failed"
 #: The finish reason when only kept requests are left.
 KEPT = "robots_kept"
+#: In place of "finished", when the spider was shut out and no site of its own gave a page.
+SHUT_OUT = "robots_shut_out"
 
 _ENGINE_POLL_SECONDS = 0.05
 

@@ -12,10 +12,10 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider, DontCloseSpider
 
+from .._alarms.alarms import Alarms
 from .._alarms.down_sites import DownSites
-from .._alarms.losses import Losses
 from .._alarms.own_sites import OwnSites
-from .._alarms.sites import SiteTable
+from .._alarms.sites import Sites
 from .._channels import Channels
 from .._pace import notices
 from .._pace.backoff import PauseAsked
@@ -28,7 +28,7 @@ from .._runtime import Runtime, Wait
 from .._settings.config import Config
 from ..stores._open import open_client
 from . import report, waiting
-from .closing import KEPT, UNJUDGED, Closer
+from .closing import KEPT, SHUT_OUT, UNJUDGED, Closer
 from .engine import Engine, incompatible
 from .gate import Gate
 from .passage import Passage
@@ -94,10 +94,9 @@ class Crawl:
         self.pauses = Pauses(runtime, config, self.pacer, store)
         self.queues = QueueLink(self)
         self.waiters = waiting.Waiters(self)
-        self.own_sites = OwnSites(crawler, self.files.enter_context(closing(SiteTable())))
+        self.own_sites = OwnSites(crawler, self.files.enter_context(closing(Sites())))
         self.down_sites = DownSites(self)
-        self.losses = Losses(self)
-        self.alarms = self.losses.alarms
+        self.alarms = Alarms(self)
         self.gate: Gate = Gate(self)
         self.rules.on_evicted.append(self.pacer.rules_evicted)
         self.rules.on_challenge.append(partial(report.challenge, self))
@@ -131,17 +130,22 @@ class Crawl:
             self.runtime.spawn(notices.listen(self))
 
     def _spider_idle(self) -> None:
-        if (self.keeper and self.keeper.release_next()) or self.watcher.is_busy():
+        if self.keeper and self.keeper.release_next():
             raise DontCloseSpider
-        self.alarms.announce_shut_out()
+        if self.down_sites.check_now() or self.watcher.is_busy():
+            raise DontCloseSpider
+        self.alarms.settle()
         if self.queues.kept():
             raise CloseSpider(KEPT)
 
-    def engine_is_closing(self, at_once: bool) -> None:
+    def engine_is_closing(self, reason: str, at_once: bool) -> str:
+        """Returns the finish reason."""
         self.closer.engine_is_closing()
         if at_once:
             self.closer.stop_sending()
         self.runtime.later(_DRAIN_TICK_SECONDS, self._drain)
+        self.alarms.settle_if_last()
+        return SHUT_OUT if reason == "finished" and self.alarms.is_crawl_shut_out else reason
 
     def _drain(self) -> None:
         """The engine waits for every download, also for a robots.txt that nobody needs now."""
@@ -151,7 +155,7 @@ class Crawl:
         self.runtime.later(_DRAIN_TICK_SECONDS, self._drain)
 
     async def _spider_closed(self) -> None:
-        self.alarms.announce_shut_out()
+        self.alarms.settle_if_last()
         self.alarms.log_summary()
         if kept := sum(self.queues.kept().values()):
             self.channels.log(

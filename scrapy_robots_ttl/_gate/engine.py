@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from .gate import Gate
 
 Download = Callable[["Request"], Awaitable["Response"]]
+#: While an item is in the pipelines: the URL of its page, or "" if it has none.
+PAGE_OF_ITEM: ContextVar[str | None] = ContextVar("robots_ttl_item_page", default=None)
 
 
 def incompatible(what: object) -> ConfigError:
@@ -89,6 +92,8 @@ class Engine:
         self._send_through_gate(crawl.gate)
         self._leave_waiters_uncounted(crawl.waiters.uncounted, crawl.queues.is_backed_up)
         self._announce_close(crawl.engine_is_closing)
+        if self._crawler.settings.getdict("ITEM_PIPELINES"):
+            self._note_page_of_each_item()
         self.is_attached = True
 
     def _note_neighbours(self, ours: object, has_other_handlers: bool) -> None:
@@ -148,15 +153,29 @@ class Engine:
 
         downloader.needs_backout = needs_backout_without_waiters
 
-    def _announce_close(self, on_closing: Callable[[bool], None]) -> None:
+    def _announce_close(self, on_closing: Callable[[str, bool], str]) -> None:
         """No signal marks the start of a close, and the close waits for our waiting requests."""
         close_spider = self._engine.close_spider_async
 
-        async def announced_close(**arguments: object) -> None:
-            on_closing(arguments.get("mode") == "fast")  # Scrapy 2.20's second Ctrl-C
-            await close_spider(**arguments)
+        async def announced_close(*, reason: str = "cancelled", **others: object) -> None:
+            at_once = others.get("mode") == "fast"  # Scrapy 2.20's second Ctrl-C
+            await close_spider(reason=on_closing(reason, at_once), **others)
 
         self._engine.close_spider_async = announced_close
+
+    def _note_page_of_each_item(self) -> None:
+        """Nothing on a media request says which page it is for."""
+        scraper = self._engine.scraper
+        start_pipelines = scraper.start_itemproc_async
+
+        async def start_noting_page(item: object, *, response: object) -> None:
+            PAGE_OF_ITEM.set(response.url if isinstance(response, Response) else "")
+            try:
+                await start_pipelines(item, response=response)
+            finally:
+                PAGE_OF_ITEM.set(None)
+
+        scraper.start_itemproc_async = start_noting_page
 
     def wake(self) -> None:
         """Have the engine ask the scheduler now, not at its five-second heartbeat.

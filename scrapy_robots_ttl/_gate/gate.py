@@ -144,7 +144,7 @@ class Gate:
                 verdict = self._judge(passage, await self._wait_for_rules(passage))
                 if not verdict.allowed:
                     return self.keep_or_refuse(passage)
-                if is_robots_txt(passage.url) and (copy := self._copy_for_sitemaps(verdict)):
+                if is_robots_txt(passage.url) and (copy := self._copy_for_sitemaps(passage)):
                     return copy
                 if await self._take_turn(passage):
                     break
@@ -230,7 +230,7 @@ class Gate:
             obstacle=self._obstacle(passage, needs_site),
         )
         down_sites = self._crawl.down_sites
-        if needs_site and verdict.allowed and down_sites.holds_back(passage):
+        if down_sites.outages and needs_site and verdict.allowed and down_sites.holds_back(passage):
             verdict = judge(url, down_sites.in_place_of(rules), policy)
         passage.note_verdict(verdict)
         return verdict
@@ -245,8 +245,11 @@ class Gate:
             return Reason.BACKOFF
         return None
 
-    def _copy_for_sitemaps(self, verdict: Verdict) -> Response | None:
+    def _copy_for_sitemaps(self, passage: Passage) -> Response | None:
         """A SitemapSpider that starts from robots.txt gets the copy that we have just fetched."""
+        verdict = passage.verdict
+        if verdict is None or passage.as_scheduled is None:
+            return None
         parsed = verdict.rules.parsed
         if verdict.url not in listed_urls(self._crawl.crawler.spider, "sitemap_urls"):
             return None
@@ -422,7 +425,7 @@ class Gate:
             fresh = found
         if fresh is not None:
             verdict = self._judge(passage, _with_files_of(verdict.rules, fresh))
-        elif self._obstacle(passage) or self._crawl.down_sites.holds_back(passage):
+        elif self._obstacle(passage) or passage.origin in self._crawl.down_sites.outages:
             verdict = self._judge(passage, verdict.rules)
         return verdict.allowed and passage.has_valid_turn and not self._closer.is_halted
 
@@ -531,7 +534,7 @@ class Gate:
         if passage.is_turned_away:
             result = retries.next_try(self._crawl, passage, result) or result
         self._leave(passage, result)
-        if await self._crawl.down_sites.is_behind_failure(passage):
+        if self._crawl.keeper and await self._crawl.down_sites.is_behind_failure(passage):
             # It goes back to the scheduler with all its retries, and is kept at its next turn.
             assert passage.as_scheduled is not None
             passage.as_scheduled.start_afresh(bypass_http_cache=self._config.has_http_cache)

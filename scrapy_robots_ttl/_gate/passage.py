@@ -68,6 +68,8 @@ class Passage(Visit):
     is_from_middleware: bool = False
     #: The page whose download handler started it, and waits for it.
     outer: Passage | None = None
+    #: For a file or an image: the URL of the page whose item wants it, or "" if that has none.
+    media_of: str | None = None
 
     # On its way out
     #: Whose rules were asked for, and the latest verdict. A cached page may have neither.

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
@@ -28,6 +30,8 @@ _LEASE_POLL_SECONDS = 0.1
 _EARLY_SECONDS = 0.02
 #: A record stays in the store at least this long past its TTL, for rules_changed.
 _KEEP_RECORD_SECONDS = 30 * 86400
+#: What a spider last went by is written anew this seldom, unless it changes.
+_RENEW_BASELINE_SECONDS = 86400
 #: The kind of key for a record whose replacement no crawl has reported yet.
 _UNREPORTED = "unheard"
 
@@ -120,8 +124,7 @@ class Loader:
         self._reads_outages = self._store.is_shared and not self._mode.always_fetch
         self._is_paused = rules.is_paused
         self._run_began = self._runtime.time()
-        #: The kind of key for the record that ``scrapy robots drift`` saw last, for this spider.
-        self._seen_by_drift = f"drift:{getattr(rules.crawler.spidercls, 'name', '')}"
+        self._spider_name = rules.spider_name
 
     async def run(self, load: Load) -> None:
         """Of the workers on one store, the one that holds the lease asks the site."""
@@ -267,27 +270,36 @@ class Loader:
             await self._store.put_json(key, stored, wait + FORGET_OUTAGE_SECONDS)
 
     async def _baseline(self, load: Load, newest: Record, replaced: Record | None) -> Record | None:
-        """The record to compare *newest* with. Call it before *newest* is stored.
+        """The record to compare *newest* with: the one that this spider went by last.
 
-        A change shows when a fetch replaces the stored record. If ``scrapy robots`` fetched first,
-        the next crawl would see no change. So the command keeps the older record beside the new.
+        Spiders and commands share records, so the first to fetch a change must not use up the
+        news. It is kept by product token, so that a new version in the User-Agent hides nothing.
         """
-        store, origin, user_agent = self._store, load.name, newest.user_agent
+        store, origin, agent = self._store, load.name, self._config.agent_for(newest.user_agent)
+        is_command, keep = self._mode.inquiry, load.keep_seconds
         if self._kind or not store.is_shared or newest.denial is not None:
             return replaced
-        unreported = await store.get(origin, user_agent, _UNREPORTED)
-        if not self._mode.inquiry:
-            if unreported is not None:
-                await store.delete(key_of(origin, user_agent, _UNREPORTED))
-            return unreported or replaced
-
-        if unreported is None and replaced is not None and _body(replaced) != _body(newest):
-            await store.put(origin, replaced, load.keep_seconds, _UNREPORTED)
-        if not self._mode.always_fetch:
+        # For a spider that has seen no record yet, a command keeps the one that it replaces.
+        unreported = partial(store.get, origin, newest.user_agent, _UNREPORTED)
+        if is_command and replaced and _body(replaced) != _body(newest) and not await unreported():
+            await store.put(origin, replaced, keep, _UNREPORTED)
+        if is_command and not self._mode.always_fetch:
             return replaced
-        seen = await store.get(origin, user_agent, self._seen_by_drift)
-        await store.put(origin, newest, load.keep_seconds, self._seen_by_drift)
-        return seen or unreported or replaced
+
+        kind = f"{'drift' if is_command else 'crawl'}:{self._spider_name}"
+        seen = await store.get(origin, agent, kind)
+        if seen is None and is_command:  # earlier releases kept it by the whole User-Agent
+            seen = await store.get(origin, newest.user_agent, kind)
+        age = newest.checked_at - seen.checked_at if seen else math.inf
+        is_news = seen is None or _body(seen) != _body(newest)
+        if is_news or age > _RENEW_BASELINE_SECONDS:
+            await store.put(origin, replace(newest, user_agent=agent), keep, kind)
+        older = await unreported() if is_news else None
+        if older is not None and not is_command:
+            await store.delete(key_of(origin, newest.user_agent, _UNREPORTED))
+        if seen is None:
+            return older or replaced
+        return seen if age > 0 else None
 
 
 def _outage_key(load: Load) -> str:

@@ -109,16 +109,6 @@ class RulesReport:
         message = f"{shown(url or origin + '/robots.txt')} answers again."
         self._channels.log_limited(logging.INFO, "ends of outages", message)
 
-    def site_is_down(self, origin: str, reason: str) -> None:
-        self._channels.log_limited(
-            logging.WARNING,
-            "sites that are down",
-            f"{shown(origin)} is down: a page has used up its retries, and robots.txt fails too "
-            f"({shown(reason).rstrip('.')}). Its requests are kept until it answers again, "
-            "also those that Scrapy gave up retrying.",
-        )
-        self._channels.send(signals.rules_unavailable, origin=origin, reason=shown(reason))
-
     def fault(self, query: Query, reason: str, error: Exception) -> None:
         self._channels.log(
             logging.ERROR,

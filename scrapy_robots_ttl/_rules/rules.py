@@ -13,13 +13,12 @@ from .._robotstxt.change import compare
 from .._robotstxt.groups import Group
 from .._settings.config import default_user_agent
 from .cache import DocumentCache
-from .context import FetchContext, Query, UserAgents
+from .context import Query, UserAgents
 from .effective import EffectiveRules, ParsedFile
 from .fetch import Fetched, Fetcher, RobotsSource, SavedFile
-from .hops import CrawlIsOver, HopDownloader
+from .hops import HopDownloader
 from .loader import Load
 from .memory import Entry
-from .outcome import Failed, in_place_of_rules
 from .parser import Parser
 from .policy import Outage, RulesState
 from .record import RobotsFile
@@ -56,6 +55,7 @@ class Rules:
         self.wake = crawl.engine.wake
         self.is_paused: Callable[[str], bool] = lambda origin: crawl.pacer.paused_for(origin) > 0
         self.report = RulesReport(crawl.channels, config)
+        self.spider_name = str(getattr(crawler.spidercls, "name", ""))
         self.hops = HopDownloader(crawl)
         self.agents = UserAgents(
             default_user_agent(crawler.settings, crawler.spider), lambda: crawl.engine.others_follow
@@ -86,22 +86,6 @@ class Rules:
         self._cache.cancel_unwanted()
         if self.usage_files is not None:
             self.usage_files.cache.cancel_unwanted()
-
-    async def probe(self, origin: str, page: Request, had_rules: bool) -> Failed | None:
-        """Fetch robots.txt once, past the cache and the store. None if the site answers.
-
-        If the site *had_rules*, a web page in their place is a failure too.
-        """
-        context = self.query(origin, page, has_passed_all=True).context(FetchContext())
-        try:
-            outcome = (await self._source.fetch(origin, context, None)).outcome
-        except CrawlIsOver as error:
-            return error.failure
-        if isinstance(outcome, Failed):
-            return outcome
-        if had_rules and isinstance(outcome, RobotsFile) and outcome.is_file:
-            return None if is_robots_file(outcome) else in_place_of_rules(outcome)
-        return None
 
 
 class _RobotsCache(DocumentCache[ParsedFile, EffectiveRules]):

@@ -75,7 +75,7 @@ async def test_a_pause_that_is_too_long_refuses_the_host_s_requests(sites, proje
     assert [(type(e), e.decision.reason) for e in run.errors] == [
         (RobotsUnavailable, "backoff")
     ] * 3
-    assert f"3 on {site.host} (it asked for too long a pause)" in logged(caplog, "WARNING")[-1]
+    assert f"3 on {site.host} (it asked for too long a pause)" in caplog.text
     if huge == "301":
         assert project.run("robots", "verify", log).returncode == 0
 

@@ -76,4 +76,5 @@ async def test_the_audit_log_has_the_pace_the_status_the_agent_and_the_job(site,
     assert {line["url"]: statuses[line["id"]] for line in decisions} == {
         urls[0]: 404,
         urls[1]: None,
+        site.url + "/robots.txt": 200,  # the check of whether the site is down
     }

@@ -123,7 +123,7 @@ async def test_what_cannot_or_should_not_be_kept_goes_to_its_errback(site, lasti
     run = await crawl(work, keep=["drift"], surfaces=surfaces, **lasting)
     assert [type(error) for error in run.errors] == [RobotsDisallowed] * (2 + ("JOBDIR" in lasting))
     assert not any("robots" in key for failure in run.failures for key in failure.request.meta)
-    assert (run.stats["finish_reason"], run.stats["robots_ttl/kept"]) == ("finished", 0)
+    assert (run.stats["finish_reason"], run.stats["robots_ttl/kept"]) == ("robots_shut_out", 0)
     assert run.stats["robots_ttl/lost/drift"] == 1 + ("JOBDIR" in lasting)
 
 
@@ -159,7 +159,7 @@ async def test_it_needs_a_scheduler_that_lasts(site, tmp_path, queue):
 async def test_a_crawl_that_lost_requests_says_so_at_its_close(sites, setup, caplog):
     down, drifted = sites(status(503)), sites(NINES)
     urls = [*down.urls("/", 3), *drifted.urls("/book/9", 2), drifted.url + "/private"]
-    run = await crawl(urls, setup, hold=0, surfaces=BOOKS)
+    run = await crawl([*urls, drifted.url], setup, hold=0, surfaces=BOOKS)
     assert Counter(map(type, run.errors)) == {RobotsUnavailable: 3, RobotsDisallowed: 3}
     assert logged(caplog, "WARNING")[-1].startswith(
         f"Requests were lost: 3 on {down.host} (robots.txt could not be read), 2 on {drifted.host} "

@@ -130,7 +130,7 @@ async def test_at_a_resume_kept_requests_wait_for_the_new_login(
     monkeypatch.setattr(keep, "_LOOK_AGAIN_SECONDS", 0.02)
     come_back = goes_down_after(site, 3, status(503))
     site.routes = {
-        "/login": Reply(delay=0.1),
+        "/login": lambda hit: Reply(delay=0.1) if site.page(hit) == "fine" else status(503),
         "/session": status(302, Location="/home", Set_Cookie="member=yes"),
         "/home": Reply(links(*FIVE), delay=0.1),
     }

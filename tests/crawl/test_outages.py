@@ -5,7 +5,7 @@ import time
 import pytest
 import scrapy
 
-from tests.support.crawling import crawl, http_cache, logged, sleep, until
+from tests.support.crawling import Follower, audited, crawl, http_cache, links, logged, sleep, until
 from tests.support.site import DROP, RULES, Reply, in_turn, paced, redirect, status
 
 WALL = "<!doctype html><html><head><title>One moment</title></head><body>Wait</body></html>"
@@ -103,13 +103,83 @@ async def test_they_go_on_in_the_same_run_when_it_is_back(site, tmp_path, beside
 
 
 @pytest.mark.logs_errors
-@pytest.mark.parametrize(("keep", "fetches"), [("unavailable", 2), ("drift", 1)])
-async def test_one_broken_page_on_a_healthy_site_fails_as_ever(site, lasting, keep, fetches):
+@pytest.mark.parametrize("keep", ["unavailable", "drift"])
+async def test_one_broken_page_on_a_healthy_site_fails_as_ever(site, lasting, keep):
     site.routes["/1"] = status(500)
     run = await crawl(site.urls("/", 3), keep=keep, **lasting, **QUIET_RETRIES)
     assert [error.response.status for error in run.errors] == [500]
-    assert (site.pages.count("/1"), len(site.robots_hits)) == (3, fetches)
-    assert run.stats["finish_reason"] == "finished"
+    assert (site.pages.count("/1"), len(site.pages), len(site.robots_hits)) == (3, 6, 1)
+    assert (run.stats["finish_reason"], run.stats["robots_ttl/lost"]) == ("finished", 0)
+
+
+def backend_dies(site, failure, after=42):
+    """A home page and 120 others, behind a static robots.txt."""
+    pages = [f"/{n}" for n in range(120)]
+
+    def answer(hit):
+        if len(site.pages) > after + 1:
+            return failure
+        return links(*pages) if hit.path == "/" else "fine"
+
+    site.page = answer
+
+
+@pytest.mark.logs_errors
+@pytest.mark.parametrize("beside", ["nothing", "the HTTP cache", "a purpose"])
+@pytest.mark.parametrize("failure", [status(502), DROP, status(403)], ids=["502", "drop", "403"])
+async def test_a_backend_that_dies_behind_a_static_robots_txt(site, tmp_path, failure, beside):
+    backend_dies(site, failure)
+    settings = {"the HTTP cache": http_cache(tmp_path), "a purpose": {"purpose": "search"}}
+    job = {"spider": Follower, "RETRY_TIMES": 1, "usage_files": [], **settings.get(beside, {})}
+    run = await crawl([site.url], **job)
+    assert (len(run.responses), len(run.errors), run.stats["robots_ttl/lost"]) == (43, 78, 78)
+    assert (site.pages.count("/"), run.stats["robots_ttl/shut_out"]) == (2, 0)
+
+
+@pytest.mark.logs_errors
+async def test_its_pages_are_kept_also_by_a_run_that_sees_no_start_url(site, tmp_path, lasting):
+    backend_dies(site, status(502))
+    job = {"spider": Follower, "keep": "unavailable", "store": f"sqlite:///{tmp_path}/store"}
+    job |= {"RETRY_ENABLED": False, **lasting}
+    runs = [await crawl([site.url], **job), await crawl([], **job)]
+    assert [(run.stats["robots_ttl/kept"], run.errors) for run in runs] == [(78, [])] * 2
+    assert [run.stats["robots_ttl/shut_out"] for run in runs] == [0, 1]
+    site.page = "fine"
+    assert len((await crawl([], **job)).responses) == 78
+
+
+@pytest.mark.logs_errors
+@pytest.mark.parametrize("page", [status(500), status(403), status(404)], ids=range(3))
+async def test_bad_pages_in_a_row_on_a_healthy_site_are_no_loss_and_cost_few_checks(site, page):
+    site.routes["/"], site.page = links(*site.urls("/", 200)), page
+    run = await crawl([site.url], spider=Follower, RETRY_ENABLED=False)
+    assert (len(run.errors), run.stats["robots_ttl/lost"], len(run.responses)) == (200, 0, 1)
+    assert site.pages.count("/") <= 10
+
+
+@pytest.mark.logs_errors
+async def test_the_check_is_a_paced_and_audited_get_that_no_callback_sees(site, tmp_path):
+    site.robots, site.routes["/"] = paced(0.1), Reply(links("/bad"), 200, {"Set-Cookie": "a=b"})
+    site.routes["/bad"] = status(500)
+    login = scrapy.Request(site.url + "/login", method="POST", priority=1)
+    run = await crawl(
+        [login, site.url + "/"], spider=Follower, audit_log=tmp_path / "log", RETRY_ENABLED=False
+    )
+    assert (site.pages, len(run.responses)) == (["/login", "/", "/bad", "/"], 2)
+    assert min(site.gaps) >= 0.1
+    assert site.page_hits[-1].headers["Cookie"] is None
+    assert [line["url"] for line in audited(tmp_path / "log")] == [
+        site.url + path for path in site.pages
+    ]
+
+
+@pytest.mark.logs_errors
+async def test_a_replay_from_the_http_cache_checks_nothing(site, tmp_path):
+    site.routes["/"], site.page = links("/bad"), status(500)
+    await crawl([site.url], spider=Follower, **http_cache(tmp_path))
+    site.hits.clear()
+    run = await crawl([site.url], spider=Follower, **http_cache(tmp_path))
+    assert (site.hits, len(run.errors), run.stats["robots_ttl/lost"]) == ([], 1, 0)
 
 
 @pytest.mark.logs_errors

@@ -155,7 +155,7 @@ async def test_a_waiter_outside_the_scheduler_is_finished_unless_we_close(
                 errors.append(str(error))
 
     close = {"CLOSESPIDER_PAGECOUNT": 2} if closed_by == "scrapy" else {"close_on": ["disallowed"]}
-    await crawl([site.url + "/1"], setup, spider=Outside, **close)
+    run = await crawl([site.url + "/1"], setup, spider=Outside, **close)
     assert min(site.gaps, default=1) >= 1
     if closed_by == "scrapy":
         assert site.pages == ["/1", "/2", "/3"]
@@ -163,5 +163,6 @@ async def test_a_waiter_outside_the_scheduler_is_finished_unless_we_close(
     else:
         assert len(site.pages) < 3
         assert len(errors) == 1
-    assert logged(caplog, "WARNING") == errors
+    assert logged(caplog, "WARNING")[:1] == errors
+    assert run.stats["robots_ttl/lost/closed"] == len(errors)
     assert all("was not sent: the crawl stopped" in error for error in errors)

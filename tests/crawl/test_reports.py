@@ -134,7 +134,7 @@ async def test_a_challenge_on_a_page_is_reported(site, setup, caplog, challenge)
         site.pages
     )
     assert sum("It is not solved" in line for line in logged(caplog, "WARNING")) == 1
-    assert run.stats["finish_reason"] == "finished"
+    assert run.stats["finish_reason"] == "robots_shut_out"
 
 
 @pytest.mark.parametrize("event", ["blocked", "disallowed", "unavailable"])

@@ -92,7 +92,7 @@ async def test_each_answer_for_tdmrep(site, caplog, answer, policy, fetched, war
     assert warning in warnings[0] if warning else warnings == []
     assert run.stats["robots_ttl/unchecked/fail_open"] == 0
     assert site.pages.count(TDMREP) == 1 or not fetched
-    assert run.stats["robots_ttl/lost"] == (0 if fetched else 3)
+    assert run.stats["robots_ttl/lost"] == (0 if fetched else 4)
 
 
 async def test_one_that_failed_is_asked_for_again_before_the_ttl_is_over(site, monkeypatch):

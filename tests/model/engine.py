@@ -69,7 +69,7 @@ class Downloader:
             download = self.handlers.download_request_async(request)
             Deferred.fromCoroutine(download).chainDeferred(done)
 
-        self.in_slot.append(start) if request.meta["by_slot"] else start()
+        self.in_slot.append(start) if request.meta.get("by_slot") else start()
         return await done
 
 
@@ -115,6 +115,12 @@ class Engine:
     def crawl(self, request):
         self.queue.push(request)
         self.schedule()
+
+    async def download_async(self, request):
+        try:
+            return await self.downloader.fetch(request)
+        finally:
+            self.schedule()
 
     def download(self, request):
         def ended(result):

@@ -9,7 +9,6 @@ import itertools
 import math
 import os
 from collections import Counter, defaultdict
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import scrapy
@@ -31,6 +30,7 @@ from scrapy_robots_ttl import (
     _features,
     signals,
 )
+from scrapy_robots_ttl._alarms.down_sites import CHECK_KEY
 from scrapy_robots_ttl._gate import crawl, deadlocks
 from scrapy_robots_ttl._origin import host_of, origin_of
 from scrapy_robots_ttl._pace import pacer
@@ -83,7 +83,7 @@ class Promise(RuleBasedStateMachine):
         self.policy, self.min_delay, self.keep = policy, min_delay, keep
         own = {"SECONDS": TTL, "MAX_STALE": MAX_STALE, "HOLD": HOLD, "SURFACES": SURFACES}
         own |= {"FAILURE_POLICY": policy, "MIN_DELAY": min_delay, "CONCURRENT_FETCHES": 2}
-        own |= {"KEEP": keep, "MAX_DELAY": MAX_DELAY}
+        own |= {"KEEP": keep, "MAX_DELAY": MAX_DELAY, "STORE": "memory"}
         job = {"JOBDIR": "never made", "SCHEDULER_PRIORITY_QUEUE": HostPriorityQueue}
         named = {f"ROBOTS_TTL_{name}": value for name, value in own.items()}
         crawler = Crawler(scrapy.Spider, {**job, **named, "LOGSTATS_INTERVAL": 0})
@@ -93,7 +93,6 @@ class Promise(RuleBasedStateMachine):
         self.engine = crawler.engine = Engine(self.downloader, self.runtime.clock, self.ended)
         self.crawl = crawl.Crawl(crawler, config_for_crawl(crawler), self.runtime, source=self)
         _features.switch_on(self.crawl)
-        self.crawl.rules._source = SimpleNamespace(fetch=self.check_site)
         self.downloader.middleware.middlewares = [
             RobotsTTLMiddleware(self.crawl),
             LaterMiddleware(),
@@ -150,11 +149,6 @@ class Promise(RuleBasedStateMachine):
         )
         return Fetched(RobotsFile(body.encode(), origin, 200, self.now), None)
 
-    async def check_site(self, origin, context, previous):
-        """After a page has failed: is the whole site down?"""
-        is_down = self.serving[origin][0] == 503
-        return Fetched(Failed("503") if is_down else Denied("403"), None)
-
     # The promises
 
     def permissions(self, key, path):
@@ -193,6 +187,10 @@ class Promise(RuleBasedStateMachine):
             self.seen["paced"] += 1
             is_alone = not any(host_of(origin_of(other.url)) == host for other in self.flying)
             self.require(is_alone and self.now - self.last_ended[host] >= gap, "a gap was short")
+        if CHECK_KEY in request.meta:  # after a page has failed: is the whole site down?
+            self.seen["checked"] += 1
+            self.last_ended[host] = self.now
+            return Response(request.url, status=503 if self.serving[origin][0] == 503 else 404)
         self.seen["as another agent"] += agent == "beta" and bool(request.meta["becomes"])
         self.seen["finished in a close"] += self.engine.is_closing and not request.meta["scheduled"]
         self.flying[request] = Deferred()
@@ -200,6 +198,11 @@ class Promise(RuleBasedStateMachine):
 
     def ended(self, result, request):
         self.queued.discard(request)
+        if isinstance(result, scrapy.Request) and result is not request:
+            self.seen["tried again after a pause"] += 1
+            self.outcomes[result] = self.outcomes.pop(request)
+            self.start_request(result)
+            return
         if result is request:
             self.require(request.meta["scheduled"], "one from outside the scheduler was sent back")
             before = len(self.queue)
@@ -265,10 +268,15 @@ class Promise(RuleBasedStateMachine):
         for path in paths:
             request = scrapy.Request(origin + path, headers={"User-Agent": agent}, meta=meta)
             self.outcomes[request] = []
-            if scheduled:
-                self.queued.add(request)
-            (self.engine.crawl if scheduled else self.engine.download)(request)
+            self.start_request(request)
         self.run_for(0)
+
+    def start_request(self, request):
+        if request.meta["scheduled"]:
+            self.queued.add(request)
+            self.engine.crawl(request)
+        else:
+            self.engine.download(request)
 
     @rule(seconds=SECONDS)
     def time_passes(self, seconds):
@@ -382,6 +390,6 @@ async def test_the_promise_holds_whatever_happens(monkeypatch, caplog):
     assert set(+Promise.seen) == {
         *("answered", "stale", "paced", "returned", "as another agent", "finished in a close"),
         *("narrowed", "widened", "partial", "restored", "kept", "let go", "backoff", "unavailable"),
-        "failed on a site that is down",
+        *("checked", "tried again after a pause", "failed on a site that is down"),
         *(RobotsDisallowed, RobotsUnavailable, CancelledError, OSError, IgnoreRequest),
     }

@@ -69,7 +69,7 @@ async def test_a_record_that_will_not_do_is_fetched_again(site, store_url, robot
 async def test_a_corrupt_record_is_a_miss_and_is_replaced(site, store_url, damage):
     await crawl([site.url + "/1"], store=store_url)
     with opened(store_url) as store:
-        (key,) = store.keys()
+        key = f"{site.url} acmebot/1.0"
         store.put(key, damage(store.get(key)[0]), 0, 1000)
     for _ in range(2):
         await crawl([site.url + "/private"], store=store_url)
