@@ -27,11 +27,10 @@ from .._gate.passage import Passage
 from .._gate.verdict import judge
 from .._origin import is_robots_txt, without_credentials
 from .._rules.effective import EffectiveRules
-from .._rules.outcome import Failed, in_place_of_rules
+from .._rules.outcome import Failed, has_rules, in_place_of_rules, is_robots_file
 from .._rules.policy import Outage, RulesState, extend_outage
 from .._rules.record import RobotsFile, key_of
 from .._rules.walls import is_wall
-from .._rules.web_pages import has_rules, is_robots_file
 from .._runtime import Event, Wait
 from .._text import shown
 from ..exceptions import RobotsDisallowed

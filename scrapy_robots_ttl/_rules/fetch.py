@@ -21,9 +21,8 @@ from .addresses import is_public, look_up
 from .body import Body
 from .context import FetchContext
 from .hops import Hop
-from .outcome import Denied, Failed, Outcome, file_of, outcome_of, retry_after
+from .outcome import Denied, Failed, Outcome, file_of, has_rules, outcome_of, retry_after
 from .record import RobotsFile
-from .web_pages import has_rules
 
 if TYPE_CHECKING:
     from .rules import Rules
@@ -59,8 +58,13 @@ class Fetcher:
         self._rules, self._hops = rules, rules.hops
         self._runtime, self._config, self._channels = rules.runtime, rules.config, rules.channels
         self._limit = ConcurrencyLimit(rules.runtime, lambda: rules.config.concurrent_fetches)
+        settings = rules.crawler.settings
+        #: A name that seems not to exist gets no hold, so it gets the quick tries of a page.
+        self._name_retries = 0
+        if settings.getbool("RETRY_ENABLED"):
+            self._name_retries = max(settings.getint("RETRY_TIMES"), 0)
         self._longest_timeout = self._config.timeout
-        if not is_set(rules.crawler.settings, "ROBOTS_TTL_TIMEOUT"):
+        if not is_set(settings, "ROBOTS_TTL_TIMEOUT"):
             self._longest_timeout *= 2**_MAX_DOUBLINGS
 
     async def fetch(
@@ -125,7 +129,10 @@ class Fetcher:
         """False if a public site leads to a loopback, private or link-local address."""
         host, site = host_of(origin_of(hop.url)), host_of(hop.site)
         if host == site:
-            await self._hops.download(hop)
+            for _ in range(1 + self._name_retries):
+                await self._hops.download(hop)
+                if not isinstance(hop.error, _NO_SUCH_HOST):
+                    break
             return True
         # A proxy resolves names itself, and its user may not want our resolver to see them.
         asks_dns = not (self._hops.all_had_proxy or (hop.context.meta or {}).get("proxy"))

@@ -125,7 +125,7 @@ class HopDownloader:
     async def download(self, hop: Hop) -> None:
         """Fill in the hop's response and body, or its error."""
         secret = secrets.token_hex(8)
-        hop.request = _request(hop, secret)
+        hop.request, hop.error = _request(hop, secret), None
         self._begin(secret, hop)
         try:
             response = await self._through_middlewares(hop)

@@ -19,11 +19,11 @@ from .fetch import Fetched, Fetcher, RobotsSource, SavedFile
 from .hops import HopDownloader
 from .loader import Load
 from .memory import Entry
+from .outcome import has_rules, is_robots_file
 from .parser import Parser
 from .policy import Outage, RulesState
 from .record import RobotsFile
 from .report import RulesReport
-from .web_pages import has_rules, is_robots_file
 
 if TYPE_CHECKING:
     from .._gate.crawl import Crawl

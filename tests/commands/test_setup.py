@@ -70,6 +70,8 @@ def test_a_start_up_error_is_one_line(site, project, command):
 
 
 RESOLVER = """
+import socket
+from scrapy_robots_ttl._rules import addresses
 from twisted.internet import defer, error
 from scrapy.resolver import CachingThreadedResolver
 
@@ -82,6 +84,11 @@ class Resolver(CachingThreadedResolver):
         if name == "flaky.test" and self.asked.count(name) > 2:
             return defer.succeed("127.0.0.1")
         return defer.fail(error.DNSLookupError("timeout error"))
+
+def no_such_name(host, port, flags):
+    raise socket.gaierror(socket.EAI_NONAME, "no such name")
+
+addresses.getaddrinfo = no_such_name  # or the system's resolver would be asked why
 """
 
 

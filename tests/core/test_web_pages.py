@@ -1,7 +1,7 @@
 import pytest
 
+from scrapy_robots_ttl._rules.outcome import has_rules, is_robots_file
 from scrapy_robots_ttl._rules.record import RobotsFile
-from scrapy_robots_ttl._rules.web_pages import has_rules, is_robots_file
 
 PAGES = [
     "<!DOCTYPE html><title>Just a moment...</title>",
