@@ -294,7 +294,8 @@ class Loader:
         is_news = seen is None or _body(seen) != _body(newest)
         if is_news or age > _RENEW_BASELINE_SECONDS:
             await store.put(origin, replace(newest, user_agent=agent), keep, kind)
-        older = await unreported() if is_news else None
+        is_first_contact = load.has_asked_site and replaced is None
+        older = await unreported() if is_news and not is_first_contact else None
         if older is not None and not is_command:
             await store.delete(key_of(origin, newest.user_agent, _UNREPORTED))
         if seen is None:
