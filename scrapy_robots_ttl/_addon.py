@@ -8,6 +8,7 @@ from scrapy.exceptions import NotConfigured
 from scrapy.settings import BaseSettings, Settings
 from scrapy.utils.misc import load_object
 
+from . import _features
 from ._gate.errors import one_line_errors
 from ._middleware import crawl_of
 from ._runtime import logger
@@ -59,12 +60,13 @@ def _set(settings: BaseSettings, name: str, components: dict[object, object]) ->
 
 
 def install_guard(settings: BaseSettings) -> None:
-    """Among Scrapy's own extensions, which a spider's EXTENSIONS does not replace."""
-    settings["EXTENSIONS_BASE"].set(f"{__name__}.Guard", 0, "default")
+    """Among Scrapy's own extensions, which a spider's EXTENSIONS does not replace, and first."""
+    settings["EXTENSIONS_BASE"].set(f"{__name__}.Guard", -1, "default")
 
 
 class Guard:
-    """Notices a spider whose own settings have dropped the middleware."""
+    """Notices a spider whose own settings have dropped the middleware, and a JOBDIR that cannot
+    be made."""
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> None:
@@ -73,6 +75,8 @@ class Guard:
                 if read_setting(crawler.settings, "STRICT"):
                     raise ConfigError(problem)
                 logger.warning("%s", problem)
+            if crawler.settings["JOBDIR"]:
+                _features.job_directory().create(crawler.settings["JOBDIR"])
         raise NotConfigured  # its work is done
 
 

@@ -243,7 +243,10 @@ class Alarms:
     def worst_losses(self) -> str:
         """The costliest sites, with their causes, and what to do."""
         worst = self._sites.worst_losses(_SITES_SHOWN)
-        parts = [f"{n} on {shown(host_of(miss.origin))} ({miss.cause})" for miss, n in worst]
+        parts = [
+            f"{n} on {shown(host_of(miss.origin) or miss.origin)} ({miss.cause})"
+            for miss, n in worst
+        ]
         if others := self._channels.counted("lost") - sum(requests for _, requests in worst):
             parts.append(f"{others} more")
         return f"{', '.join(parts)}. {_next_step(worst[0][0])}"

@@ -16,7 +16,7 @@ from .._gate.errors import one_line_errors
 from .._jobs.equality import DUPLICATES_STAT
 from .._jobs.results import Feeds, call_when_finished, engine_slot
 from .._middleware import attach_for_queue
-from .._pace.lanes import is_start
+from .._pace.lanes import NO_ORIGIN, is_start
 from .._pace.waiting import Queued, WaitReason
 from .._text import shown
 from .holds import FREE, Holds
@@ -258,7 +258,7 @@ class RedisHostQueue:
             request = self._codec.loads(member.data)
         except Exception as error:  # such as a callback that the spider no longer has
             self._link.lose(
-                origin,
+                {origin: 1},
                 "it could not be read from the queue",
                 f"A request of {shown(origin)} in Redis cannot be read, and is lost: "
                 f"{shown(repr(error))}. Has the spider changed since it was queued?",
@@ -267,7 +267,7 @@ class RedisHostQueue:
         if deaths <= _LAST_TRY:
             return request
         self._link.lose(
-            origin,
+            {origin: 1},
             "workers died while they had it",
             f"{shown(request.url)} is given up, and lost: {deaths} workers have died while they "
             "had it. See whether that page makes a worker crash or run out of memory.",
@@ -384,8 +384,9 @@ class RedisHostQueue:
             )
             self._link.log(logging.INFO, message)
         if lost:
-            self._link.log(
-                logging.ERROR,
+            self._link.lose(
+                {NO_ORIGIN: lost},
+                "a worker died while Redis was full",
                 f"A worker has died while Redis was full. Requests lost: about {lost}, which "
                 "waited in its memory for room. Raise maxmemory.",
             )

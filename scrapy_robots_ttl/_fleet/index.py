@@ -163,7 +163,8 @@ class Index:
             if len(parts) > _LOSSES_SHOWN:
                 others = sum(list(losses.values())[_LOSSES_SHOWN:])
                 parts[_LOSSES_SHOWN:] = [f"{others} of other origins"]
-            self._link.log(logging.ERROR, f"{cause} Requests lost: {', '.join(parts)}. {advice}")
+            message = f"{cause} Requests lost: {', '.join(parts)}. {advice}"
+            self._link.lose(losses, "Redis evicted it", message)
         elif not self._has_warned:
             self._has_warned = True
             self._link.log(logging.WARNING, f"{cause} No request is known to be lost. {advice}")

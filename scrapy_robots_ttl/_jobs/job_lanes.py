@@ -212,7 +212,7 @@ class JobLanes:
             except Exception as error:  # such as a callback that the spider no longer has
                 self._database.delete(row_id)
                 self._link.lose(
-                    origin_in(name),
+                    {origin_in(name): 1},
                     "it could not be read from the queue",
                     f"A request of {shown(origin_in(name))} in {self._name} cannot be read, and is "
                     f"lost: {shown(repr(error))}. Has the spider changed since it was queued?",

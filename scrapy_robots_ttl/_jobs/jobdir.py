@@ -37,6 +37,14 @@ def is_resumed(settings: BaseSettings) -> bool:
     return bool(settings["JOBDIR"]) and Path(settings["JOBDIR"], "requests.queue").exists()
 
 
+def create(jobdir: str) -> None:
+    """If Scrapy's SpiderState extension gets there first, a failure is a traceback."""
+    try:
+        Path(jobdir).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise unwritable(jobdir, error) from None
+
+
 def refuse_unresumable(settings: BaseSettings) -> None:
     """Call it before the spider opens: an error after that makes Scrapy empty ``spider.state``.
 
@@ -45,6 +53,7 @@ def refuse_unresumable(settings: BaseSettings) -> None:
     jobdir = settings["JOBDIR"]
     if not jobdir:
         return
+    create(jobdir)
     directory = Path(jobdir, "requests.queue")
     is_ours = not is_turned_off(settings) and names(settings["SCHEDULER_PRIORITY_QUEUE"], QUEUE)
     try:
@@ -83,7 +92,6 @@ def _try_writing(directory: Path, *, with_database: bool) -> None:
     if with_database:
         files = [path for path in directory.glob("*/**/*") if path.is_file()]
         copied = sum(path.stat().st_size for path in files)
-    directory.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=directory if directory.exists() else directory.parent) as probe:
         for _ in range(1 + 2 * copied // _BLOCK):
             probe.write(bytes(_BLOCK))

@@ -72,10 +72,11 @@ class QueueLink:
     def keep_in(self, queue: LastingQueue) -> None:
         self._lasting = queue
 
-    def lose(self, origin: str, cause: str, message: str) -> None:
-        """Count a request that a queue drops. *cause* is a few words for the closing summary."""
+    def lose(self, requests: dict[str, int], cause: str, message: str) -> None:
+        """Count *requests*, by origin, as lost. *cause* is a few words for the closing summary."""
         self.log(logging.ERROR, message)
-        self._crawl.alarms.give_up(origin, cause)
+        for origin, count in requests.items():
+            self._crawl.alarms.give_up(origin, cause, count)
 
     def fail(self, message: str) -> None:
         """Stop the crawl, because its requests or its items cannot be stored."""

@@ -232,14 +232,16 @@ async def test_a_killed_job_fails_aloud_where_its_database_is_not_read(
     assert run.state == {"n": 1}
 
 
-@pytest.mark.parametrize("trouble", ["full", "too full for the job", "a file in its place"])
+@pytest.mark.parametrize(
+    "trouble", ["full", "too full for the job", "scrapy.cfg", "scrapy.cfg/job"]
+)
 def test_a_job_directory_that_cannot_be_written_gets_one_line(site, project, trouble):
     file = project.spider(site.urls("/", 20), meta={"pad": "x" * 20_000}, JOBDIR="job")
     source = file.read_text()
     project.run("crawl", "one", "-s", "CLOSESPIDER_ITEMCOUNT=1", "-s", "CONCURRENT_REQUESTS=1")
     jobdir = "job"
-    if trouble == "a file in its place":
-        jobdir = "scrapy.cfg"
+    if trouble.startswith("scrapy.cfg"):  # a file is in its place, or in that of its parent
+        jobdir = trouble
     else:
         file.write_text(source + FILE_SIZE_LIMIT.format(30_000 if trouble == "full" else 150_000))
     failed = project.run("crawl", "one", "-s", f"JOBDIR={jobdir}")

@@ -125,7 +125,9 @@ def test_what_a_dead_worker_held_for_a_full_redis_is_named(site, workers, client
     first.kill()
     finish(first)
     client.config_set("maxmemory", 0)
-    assert "died while Redis was full. Requests lost: about 1," in workers.run().stderr
+    log = workers.run().stderr
+    assert "died while Redis was full. Requests lost: about 1," in log
+    assert "'robots_ttl/lost/given_up': 1," in log
 
 
 @pytest.mark.logs_errors

@@ -189,14 +189,16 @@ async def test_an_evicted_key_is_repaired_and_any_loss_is_named(
     await crawl(leaving(requests), **worker)
     if when == "between runs":
         await evict()
-        await crawl([], **worker)
+        run = await crawl([], **worker)
     else:
-        await crawl(evict, **worker)
+        run = await crawl(evict, **worker)
     assert len(other.pages) == 3
-    (said,) = logged(caplog, "ERROR") + logged(caplog, "WARNING")
     if key.startswith("lane"):
+        (said,) = logged(caplog, "ERROR")
         assert f"Requests lost: 5 of {site.url}." in said
+        assert run.stats["robots_ttl/lost"] == 5
     else:
+        (said,) = logged(caplog, "ERROR") + logged(caplog, "WARNING")
         assert len(site.pages) == 5
         assert "No request is known to be lost" in said
 
@@ -219,7 +221,7 @@ async def test_evicted_kept_requests_are_found_or_named(
     caplog.clear()
     await crawl([], **worker)
     assert len(site.pages) == fetched
-    (said,) = logged(caplog, "ERROR") + logged(caplog, "WARNING")
+    (said,) = logged(caplog, "ERROR") or logged(caplog, "WARNING")
     assert message in said
 
 
