@@ -61,15 +61,18 @@ _MOST_PATIENCE, _PATIENCE_LASTS_SECONDS = 64, 300
 #: A request that may be kept waits for the answer, so for its sake the check comes sooner.
 _LONGEST_WAIT_SECONDS = 2
 _KEEP_START_URL_SECONDS = 30 * 86400
-_MAX_SITES = 5000
+_MAX_SITES = 4000
 
 
 @dataclass(slots=True, eq=False)
 class _Doubt:
     """A site's failures since its last page, and then its outage if they turn out to be one."""
 
-    #: The first to fail.
-    passage: Passage
+    origin: str
+    #: The first request to fail; whether its robots.txt had rules; whether it was exempt from them.
+    page: Request
+    had_rules: bool
+    is_exempt: bool
     since: float
     failures: int = 0
     #: Those that have gone on to their errbacks.
@@ -172,7 +175,8 @@ class DownSites:
             return
         if crawl.own_sites.is_start_request(request) and not is_robots_txt(passage.url):
             start = self._start_urls[origin] = (passage.url, b"Cookie" in request.headers)
-            if crawl.keeper is not None:  # a later run or another worker may see no start request
+            # A later run of the job, or another worker, may see no start request.
+            if crawl.keeper is not None and passage.url == without_credentials(passage.url):
                 work = crawl.store.put_json(self._key(origin), start, _KEEP_START_URL_SECONDS)
                 crawl.runtime.spawn(work)
 
@@ -191,7 +195,13 @@ class DownSites:
     def _add_failure(self, passage: Passage, *, is_awaited: bool) -> _Doubt:
         origin, runtime = passage.origin, self._crawl.runtime
         self.has_seen_trouble = True
-        doubt = self._doubts.setdefault(origin, _Doubt(passage, runtime.monotonic()))
+        if origin not in self._doubts:
+            parsed = passage.verdict.rules.parsed if passage.verdict else None
+            had_rules = parsed is not None and has_rules(parsed.copy)
+            page = passage.request.replace(body=b"")
+            is_exempt = passage.is_exempt and not self._crawl.config.strict
+            self._doubts[origin] = _Doubt(origin, page, had_rules, is_exempt, runtime.monotonic())
+        doubt = self._doubts[origin]
         doubt.failures += 1
         doubt.has_server_error |= self._may_show_outage(passage)
         patience = self._patience.get(origin, 1)
@@ -208,7 +218,7 @@ class DownSites:
         return doubt
 
     def _start_check(self, doubt: _Doubt) -> None:
-        origin = doubt.passage.origin
+        origin = doubt.origin
         if self._doubts.get(origin) is doubt and not doubt.is_being_checked:
             doubt.is_being_checked = True
             self._patience[origin] = min(2 * self._patience.get(origin, 1), _MOST_PATIENCE)
@@ -216,7 +226,7 @@ class DownSites:
 
     async def _check(self, doubt: _Doubt) -> float | None:
         """It is repeated while requests are kept for the site."""
-        crawl, origin = self._crawl, doubt.passage.origin
+        crawl, origin = self._crawl, doubt.origin
         try:
             failure = await self._ask(doubt)
         except Exception:
@@ -232,7 +242,7 @@ class DownSites:
             now = crawl.runtime.monotonic()
             self.outages[origin] = doubt
             doubt.outage = extend_outage(doubt.outage, failure, now)
-            return max(doubt.outage.retry_at - now, doubt.passage.host.paused_for(now))
+            return max(doubt.outage.retry_at - now, crawl.pacer.host_of(origin).paused_for(now))
         if self.outages.pop(origin, None) and crawl.keeper is not None:
             message = f"{shown(origin)} answers again."
             crawl.channels.log_limited(logging.INFO, "ends of outages", message)
@@ -240,8 +250,11 @@ class DownSites:
         return None
 
     def _answer(self, doubt: _Doubt, *, is_failing: bool) -> None:
-        origin = doubt.passage.origin
-        self._sites.mark(origin, *((IS_FAILING, 0) if is_failing else (0, IS_FAILING)))
+        origin = doubt.origin
+        if is_failing:
+            self._sites.mark(origin, IS_FAILING)
+        else:
+            self._sites.mark(origin, remove=IS_FAILING)
         if self._doubts.get(origin) is doubt:
             del self._doubts[origin]
             for miss, requests in doubt.misses.items():
@@ -250,11 +263,10 @@ class DownSites:
 
     async def _ask(self, doubt: _Doubt) -> Failed | None:
         """What is wrong with the site."""
-        crawl, passage = self._crawl, doubt.passage
-        origin, page = passage.origin, passage.request
+        crawl, origin, page = self._crawl, doubt.origin, doubt.page
         robots_txt = f"{origin}/robots.txt"
         doubt.url, needs_cookies = await self._start_url(origin) or (robots_txt, False)
-        if not passage.is_exempt or crawl.config.strict:
+        if not doubt.is_exempt:
             rules = await asking.rules_for(crawl, origin, page)
             if rules.state is RulesState.UNAVAILABLE:
                 doubt.url = rules.unreadable or robots_txt
@@ -264,11 +276,15 @@ class DownSites:
         can_show_denial = doubt.url != robots_txt and not needs_cookies
         if not (doubt.has_server_error or can_show_denial):
             return None
-        if origin in crawl.closer.closed_origins or crawl.pauses.refused_for(passage.host, ""):
+        is_paused = crawl.pauses.refused_for(crawl.pacer.host_of(origin), doubt.url)
+        if is_paused or origin in crawl.closer.closed_origins:
             return doubt.outage.last if doubt.outage else None
 
+        check = _check_like(page, doubt.url)
+        if doubt.url == robots_txt:
+            check.meta["download_timeout"] = crawl.config.timeout
         try:
-            response = await crawl.crawler.engine.download_async(_check_like(page, doubt.url))
+            response = await crawl.crawler.engine.download_async(check)
         except IgnoreRequest as dropped:
             if not isinstance(dropped, RobotsDisallowed) or dropped.response is None:
                 return None
@@ -283,8 +299,11 @@ class DownSites:
         if status >= 500:
             return Failed(f"HTTP {status}")
         if doubt.url == robots_txt:
-            return _maintenance_page(passage, response)
-        if status == 200:
+            copy = RobotsFile(response.body, robots_txt, status, crawl.runtime.time())
+            is_maintenance_page = doubt.had_rules and copy.is_file and not is_robots_file(copy)
+            return in_place_of_rules(copy) if is_maintenance_page else None
+        # To a run or a worker that gets only links, this may be the site's one page.
+        if status == 200 and page.meta.get("depth"):
             crawl.alarms.page_came(origin)
         return None
 
@@ -302,7 +321,7 @@ class DownSites:
         return key_of(origin, "", f"start:{self._crawl.rules.spider_name}")
 
     def _tell(self, doubt: _Doubt, failure: Failed, keeps: bool) -> None:
-        origin, channels = doubt.passage.origin, self._crawl.channels
+        origin, channels = doubt.origin, self._crawl.channels
         reason, url = shown(failure.reason).rstrip("."), without_credentials(doubt.url)
         state = "denies us access" if doubt.is_denied else "is down"
         then = "Requests that fail until it answers again count as lost"
@@ -323,15 +342,6 @@ def _check_like(page: Request, url: str) -> Request:
     for name in _HEADERS_LEFT_OUT:
         check.headers.pop(name, None)
     return check
-
-
-def _maintenance_page(failed: Passage, response: Response) -> Failed | None:
-    """A web page in place of a robots.txt that had rules."""
-    parsed = failed.verdict.rules.parsed if failed.verdict else None
-    copy = RobotsFile(response.body, response.url, response.status, fetched_at=0)
-    if parsed is None or not has_rules(parsed.copy) or not copy.is_file or is_robots_file(copy):
-        return None
-    return in_place_of_rules(copy)
 
 
 def _in_outage(miss: Miss) -> Miss:

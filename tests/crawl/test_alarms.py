@@ -213,6 +213,7 @@ async def test_the_files_of_an_own_page(sites, tmp_path, host, robots, replies, 
     assert alarms(run) == (lost, 0)
 
 
+@pytest.mark.logs_errors
 async def test_the_files_of_a_stranger_s_page_are_quiet(sites, tmp_path):
     site, stranger, ours, theirs = sites(), sites(), sites(BANS_ALL), sites(BANS_ALL)
     site.page = links(*stranger.urls("/", 3)) + images(ours.url + "/i")

@@ -149,6 +149,17 @@ async def test_its_pages_are_kept_also_by_a_run_that_sees_no_start_url(site, tmp
 
 
 @pytest.mark.logs_errors
+@pytest.mark.parametrize("page", [status(500), status(403)], ids=range(2))
+async def test_a_resumed_job_with_only_bad_pages_left_is_not_shut_out(site, tmp_path, page):
+    site.routes["/"], site.page = links("/1", "/2"), page
+    job = {"spider": Follower, "JOBDIR": str(tmp_path), "RETRY_ENABLED": False}
+    await crawl([site.url], CLOSESPIDER_PAGECOUNT=2, **job)
+    run = await crawl([], **job)
+    assert (len(run.errors), run.stats["robots_ttl/lost"]) == (2, 0)
+    assert run.stats["finish_reason"] == "finished"
+
+
+@pytest.mark.logs_errors
 @pytest.mark.parametrize("page", [status(500), status(403), status(404)], ids=range(3))
 async def test_bad_pages_in_a_row_on_a_healthy_site_are_no_loss_and_cost_few_checks(site, page):
     site.routes["/"], site.page = links(*site.urls("/", 200)), page
