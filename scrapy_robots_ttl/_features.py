@@ -11,7 +11,7 @@ from ._settings import components
 def switch_on(crawl: Crawl) -> None:
     """Each feature attaches itself to the crawl."""
     config, settings = crawl.config, crawl.crawler.settings
-    if config.stance.purposes:
+    if config.usage_policy.purposes:
         from ._purposes import setup
 
         setup.switch_on(crawl)

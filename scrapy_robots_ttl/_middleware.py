@@ -27,7 +27,7 @@ from ._pace.waiting import Waiting
 from ._rules.effective import EffectiveRules
 from ._runtime import Runtime
 from ._settings import components
-from ._settings.config import config_for_crawl, read_config, refuse_settings_in_vain
+from ._settings.config import config_for_crawl, read_config, require_components
 from ._text import shown
 
 
@@ -52,7 +52,7 @@ class RobotsTTLMiddleware:
             )
         config = config_for_crawl(crawler, is_subclassed=cls is not RobotsTTLMiddleware)
         if not config.mode.inquiry:
-            refuse_settings_in_vain(config, settings)
+            require_components(config, settings)
         crawl = Crawl(crawler, config, Runtime())
         try:
             _features.switch_on(crawl)

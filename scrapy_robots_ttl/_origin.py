@@ -6,6 +6,8 @@ from functools import lru_cache
 from yarl import URL
 
 _START = re.compile(r"(https?://)(?:[^/?#]*@)?([^/?#]*)", re.IGNORECASE)
+#: Most origins are written like this, and need no parser.
+_NORMAL = re.compile(r"https?://(?:[a-z0-9-]+\.)+[a-z]+")
 
 
 def is_http(url: str) -> bool:
@@ -19,6 +21,8 @@ def origin_of(url: str) -> str:
     start = _START.match(url)
     if start is None:
         raise ValueError("it does not start with http:// or https://")
+    if _NORMAL.fullmatch(start[0]):
+        return start[0]
     return _normalised(start[1], start[2])
 
 

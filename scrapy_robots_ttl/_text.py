@@ -1,8 +1,10 @@
 """Text from a site or a user, made safe to show."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime, timezone
 from enum import Enum
+from typing import Any
 
 from w3lib.encoding import html_to_unicode
 
@@ -24,6 +26,14 @@ def decoded(data: bytes) -> str:
     text = html_to_unicode("text/plain; charset=utf-8", data)[1]
     # RFC 9309 knows three line ends, where str.splitlines() knows eleven.
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def headers_as_text(headers: Mapping[bytes, Any]) -> dict[str, str]:
+    """Scrapy's headers by lower-case name, with the lines of a repeated header joined."""
+    return {
+        name.decode("latin-1").lower(): b", ".join(lines).decode("latin-1")
+        for name, lines in headers.items()
+    }
 
 
 def escaped(text: str) -> str:

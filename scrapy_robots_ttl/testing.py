@@ -13,7 +13,7 @@ from ._purposes.reservations import Reservations
 from ._robotstxt.agent import product_token
 from ._robotstxt.groups import Group
 from ._robotstxt.lines import is_text
-from ._settings.config import default_user_agent, read_stance, start_origins
+from ._settings.config import default_user_agent, read_usage_policy, start_origins
 from ._surfaces.declared import read_surfaces
 from ._surfaces.drift import examine, next_step, overlaps_of, what_happened
 from ._surfaces.registry import Registry, Surface
@@ -55,7 +55,7 @@ def assert_surfaces_agree(
     if not is_text(body):
         raise AssertionError(f"{robots_file} is not text. Is it still compressed?")
     problems = list(
-        _problems(surfaces, origin, Group(body, token, Reservations(read_stance(settings))))
+        _problems(surfaces, origin, Group(body, token, Reservations(read_usage_policy(settings))))
     )
     if problems:
         taken_as = (

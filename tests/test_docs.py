@@ -47,12 +47,11 @@ def stats_in_the_source():
     for path in (ROOT / "scrapy_robots_ttl").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             match node:
-                case ast.Call(func=ast.Attribute(attr=method), args=[name, *_]) if (
-                    method in prefixes
+                case ast.Call(func=ast.Attribute(attr=method, value=owner), args=[name, *_]) if (
+                    method in prefixes and ast.unparse(owner).endswith("channels")
                 ):
                     found.update(prefixes[method] + text for text in spellings(name))
     found.remove("robots_ttl/drift/<>")
-    found = {name for name in found if re.fullmatch(r"[\w/<>]+", name)}  # not calls of str.count
     return found | {DUPLICATES_STAT} | {f"robots_ttl/drift/{kind}" for kind in Kind}
 
 

@@ -208,9 +208,9 @@ def _about_crawl(
         fields["job"] = str(job)
     if parser:
         fields["parser"] = parser
-    if config.stance.purposes:
-        fields["purpose"] = sorted(config.stance.purposes)
-        fields["also_obey"] = sorted(config.stance.also_obey)
+    if config.usage_policy.purposes:
+        fields["purpose"] = sorted(config.usage_policy.purposes)
+        fields["also_obey"] = sorted(config.usage_policy.also_obey)
     return fields
 
 

@@ -87,7 +87,7 @@ def _print(rules: EffectiveRules, rows: list[Comparison], subject: Subject) -> N
     for label, lines in others.items():
         for line in lines:
             output.say(f"{label}: {rule_words(as_rule(line))}")
-    if subject.config.stance.purposes and group.notable_agents:
+    if subject.config.usage_policy.purposes and group.notable_agents:
         output.say(f"Also disallowed something: {', '.join(group.notable_agents)}")
     for url in _sitemaps(rules):
         output.say(f"Sitemap: {url}")

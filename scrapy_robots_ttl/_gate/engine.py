@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -21,7 +20,6 @@ from scrapy.settings import BaseSettings
 from scrapy.utils.misc import load_object
 
 from .._settings.values import ConfigError
-from .pools import FetchPools
 
 if TYPE_CHECKING:
     from .crawl import Crawl
@@ -68,10 +66,12 @@ class Engine:
 
     #: Scrapy's own pass through the downloader middlewares, which ends in the given download.
     run_middlewares: Callable[[Any, Request], Awaitable[Response | Request]]
+    #: Scrapy's own call of the download handler.
+    download_unjudged: Download
+    downloader: Any
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
-        self._pools = FetchPools(crawler)
         #: The requests that were already in the downloader when we attached.
         self.entered_early: set[Request] = set()
         self.is_attached = False
@@ -83,7 +83,8 @@ class Engine:
     def attach(self, middleware: object, crawl: Crawl) -> None:
         """Raises AttributeError if something has moved."""
         engine: Any = self._crawler.engine
-        self._engine, downloader = engine, engine.downloader
+        self._engine = engine
+        downloader = self.downloader = engine.downloader
         # These are used later, and must fail now.
         _ = downloader.total_concurrency, downloader.slots, engine._slot.nextcall.schedule
 
@@ -97,7 +98,7 @@ class Engine:
         self.is_attached = True
 
     def _note_neighbours(self, ours: object, has_other_handlers: bool) -> None:
-        middlewares = self._engine.downloader.middleware.middlewares
+        middlewares = self.downloader.middleware.middlewares
         is_other = [
             hasattr(one, "process_request") and not type(one).__module__.startswith("scrapy.")
             for one in middlewares
@@ -126,11 +127,11 @@ class Engine:
 
         scheduler.next_request = noting_next_request
         # No signal marks a request's entry, nor its end if a middleware replaces or drops it.
-        manager, handlers = self._engine.downloader.middleware, self._engine.downloader.handlers
+        manager, handlers = self.downloader.middleware, self.downloader.handlers
         self.run_middlewares, manager.download_async = manager.download_async, through_gate
         # No hook lies between the download slot and the wire.
-        self._download = handlers.download_request_async
-        handlers.download_request_async = partial(gate.send, self._download)
+        self.download_unjudged = handlers.download_request_async
+        handlers.download_request_async = partial(gate.send, self.download_unjudged)
         # The user chooses our position, and a middleware after it could hide a response from us.
         # It is a new chain, since a download from open_spider may be partway through the old one.
         chain = manager.methods["process_response"]
@@ -140,7 +141,7 @@ class Engine:
         self, uncounted: Callable[[], int], is_backed_up: Callable[[], bool]
     ) -> None:
         """The downloader counts every request that it holds, also one that only waits."""
-        downloader = self._engine.downloader
+        downloader = self.downloader
         needs_backout = downloader.needs_backout
 
         def needs_backout_without_waiters() -> bool:
@@ -187,7 +188,7 @@ class Engine:
 
     def concurrency(self) -> int:
         """CONCURRENT_REQUESTS, which some projects change on the downloader in mid-crawl."""
-        return int(self._engine.downloader.total_concurrency)
+        return int(self.downloader.total_concurrency)
 
     def own_delay(self, request: Request) -> Awaitable[None] | None:
         """Scrapy 2.20's sleep for ``meta["delay"]``, if the request has that before it.
@@ -196,30 +197,14 @@ class Engine:
         """
         if "delay" not in request.meta and "_delay_deadline" not in request.meta:
             return None
-        sleep = getattr(self._engine.downloader, "_delay_request", None)
+        sleep = getattr(self.downloader, "_delay_request", None)
         return sleep(request) if sleep else None
-
-    @contextmanager
-    def out_of_sight(self, request: Request) -> Iterator[None]:
-        """A fetch of robots.txt takes none of CONCURRENT_REQUESTS, and keeps no spider busy."""
-        active = self._engine.downloader.active
-        active.discard(request)
-        self.wake()
-        try:
-            yield
-        finally:
-            active.add(request)  # the downloader is about to remove it
-
-    async def download_past_slots(self, request: Request) -> Response:
-        own_handler = self._pools.handler_for(request, self._engine.downloader.handlers)
-        download: Download = own_handler.download_request if own_handler else self._download
-        return await download(request)
 
     def take_from_slot(
         self, head: Request, which: Callable[[Request], bool], error: type[Exception]
     ) -> None:
         """Fail some of the requests that queue behind *head* in its download slot."""
-        slot = self._engine.downloader.slots.get(head.meta.get("download_slot"))
+        slot = self.downloader.slots.get(head.meta.get("download_slot"))
         if slot is None:
             return
         for request, waiting in list(slot.queue):

@@ -1,11 +1,17 @@
 """The gate: a request's whole way through the downloader, from top to bottom.
 
-    enter -> wait for the rules -> verdict -> wait for the host's turn (after a wait: the top)
-          -> queue in Scrapy's download slot -> judge again -> send -> read the reply -> leave
+    1 enter -> 2 wait for the rules, judge, wait for the host's turn (after any wait: 2 again)
+            -> 3 refuse, or keep for later
+            -> 4 queue in Scrapy's slot -> 5 judge again, send -> 6 read the reply -> 7 leave
 
-A request is *refused* when its verdict is no, unless it can be *kept* for later. It *waits* for
-its origin's rules, for its host's turn, and for room under CONCURRENT_REQUESTS. It is *sent* only
-if its verdict is still yes, and its turn still holds, at the moment that it leaves.
+A request is *refused* when its verdict is no: the site's rules or the user's own declarations
+forbid it, the rules still cannot be read after the hold, or the site is down or asks for too long
+a wait. Where the scheduler outlives the run, some of those are *kept* there instead.
+
+It *waits* for its origin's rules, for its host's turn (a Crawl-delay, a pause or a quota), and for
+room under CONCURRENT_REQUESTS. Most requests do that in the scheduler, before they come here.
+
+It is *sent* only if its verdict is still yes, and its turn still holds, as it leaves.
 
 All that happens to it is noted in its Passage, which the stats, alarms and audit log read.
 Scrapy calls ``enter``, ``check``, ``send`` and ``answered``; ``engine.py`` says how.
@@ -23,7 +29,7 @@ from weakref import ref
 
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
-from scrapy.http import Response, TextResponse
+from scrapy.http import Response
 from twisted.internet.defer import CancelledError
 
 from .._limit import ConcurrencyLimit
@@ -35,14 +41,15 @@ from .._rules.loader import Load
 from .._rules.policy import RulesState
 from .._rules.walls import is_wall
 from .._runtime import Wait
-from .._settings.config import listed_urls
 from .._settings.words import CloseOn
-from . import asking, report, responses, retries
+from . import asking, report, retries
 from .closing import CrawlClosing
 from .deadlocks import Deadlocks
 from .decision import UNAVAILABLE, Reason
 from .engine import Download
+from .fetches import Fetches
 from .passage import AsScheduled, Fate, Passage, Stage
+from .responses import attach_decision, for_sitemaps, store_decision
 from .verdict import Verdict, delay_to_obey, judge, judge_invalid
 
 if TYPE_CHECKING:
@@ -64,7 +71,7 @@ class Gate:
         self._rules, self._pacer, self._pauses = crawl.rules, crawl.pacer, crawl.pauses
         #: The requests that are in the downloader now, and apart from them ours for robots.txt.
         self.passages: dict[Request, Passage] = {}
-        self._fetches: set[Request] = set()
+        self._fetches = Fetches(crawl)
         #: Scrapy's own count leaves out the requests that wait here, which may all wake at once.
         self._on_wire = ConcurrencyLimit(crawl.runtime, crawl.engine.concurrency)
         self._deadlocks = Deadlocks(crawl, self.passages, self._on_wire)
@@ -77,7 +84,7 @@ class Gate:
         """No coroutine, since the host must count the request before the engine takes another."""
         hop = None if from_scheduler else self._rules.hops.hop_of(request)
         if hop is not None and not hop.is_usage_file:
-            return self._fetch_robots_txt(request)
+            return self._fetches.run(request)
         try:
             origin = origin_of(request.url)
         except ValueError:  # it is not HTTP, or check() will refuse it
@@ -121,7 +128,7 @@ class Gate:
         passage = self.passages.get(request)
         if passage is not None and passage.stage is Stage.ENTERED:
             return await self._admit(passage)
-        if request in self._fetches or not is_http(request.url):
+        if request in self._fetches.under_way or not is_http(request.url):
             return None
         try:
             origin_of(request.url)
@@ -144,7 +151,7 @@ class Gate:
                 verdict = self._judge(passage, await self._wait_for_rules(passage))
                 if not verdict.allowed:
                     return self.keep_or_refuse(passage)
-                if is_robots_txt(passage.url) and (copy := self._copy_for_sitemaps(passage)):
+                if is_robots_txt(passage.url) and (copy := for_sitemaps(self._crawl, passage)):
                     return copy
                 if await self._take_turn(passage):
                     break
@@ -244,18 +251,6 @@ class Gate:
         if needs_site and self._pauses.refused_for(passage.host, passage.url):
             return Reason.BACKOFF
         return None
-
-    def _copy_for_sitemaps(self, passage: Passage) -> Response | None:
-        """A SitemapSpider that starts from robots.txt gets the copy that we have just fetched."""
-        verdict = passage.verdict
-        if verdict is None or passage.as_scheduled is None:
-            return None
-        parsed = verdict.rules.parsed
-        if verdict.url not in listed_urls(self._crawl.crawler.spider, "sitemap_urls"):
-            return None
-        if verdict.reason is not Reason.ALLOWED or parsed is None or parsed.copy.cut_at:
-            return None
-        return TextResponse(verdict.url, body=parsed.copy.body, encoding="utf-8", flags=["cached"])
 
     async def _take_turn(self, passage: Passage) -> bool:
         """True if it has its host's turn. False if it has waited, and must be judged again."""
@@ -479,7 +474,7 @@ class Gate:
             return response
         # With no purpose, a cache hit needs no rules, so that a replay works offline.
         is_unjudged = passage.stage is Stage.ENTERED and not is_robots_txt(request.url)
-        if is_unjudged and self._config.stance.purposes:
+        if is_unjudged and self._config.usage_policy.purposes:
             self._begin_check(passage)
             try:
                 rules = await self._wait_for_rules(passage)
@@ -502,7 +497,7 @@ class Gate:
         if is_another_url(response.url, passage.url):
             await self._judge_redirect(passage, response)
         if self._config.has_http_cache:
-            responses.store_decision(passage, response)
+            store_decision(passage, response)
         if passage.is_turned_away:
             retries.take_over(self._crawl, passage, response)
         return response
@@ -554,26 +549,9 @@ class Gate:
         if isinstance(result, Request) and isinstance(passage.reply, Response):
             self._pauses.note_redirect(passage, passage.reply, result.url)
         elif isinstance(result, Response) and not passage.is_usage_file:
-            responses.attach_decision(self._crawl, passage, result)
+            attach_decision(self._crawl, passage, result)
         del self.passages[passage.request]
         self._pacer.depart(passage, was_checked=passage.stage is not Stage.ENTERED)
-
-    # Our own request for robots.txt, which has no passage
-
-    async def _fetch_robots_txt(self, request: Request) -> Response | Request:
-        """It goes past the download slots, where it would queue behind the pages that need it."""
-
-        async def download(request: Request) -> Response:
-            if self._config.strict:
-                request.headers.pop(b"Cookie", None)
-            return await self._rules.hops.send(self._engine.download_past_slots, request)
-
-        self._fetches.add(request)
-        try:
-            with self._engine.out_of_sight(request):
-                return await self._engine.run_middlewares(download, request)
-        finally:
-            self._fetches.discard(request)
 
 
 def _with_files_of(earlier: EffectiveRules, rules: EffectiveRules) -> EffectiveRules:

@@ -1,4 +1,4 @@
-"""The decision under which each response was fetched, for ``decision_of``."""
+"""What we add to responses: the decision for ``decision_of``, and our copy of robots.txt."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from scrapy import Request
-from scrapy.http import Response
+from scrapy.http import Response, TextResponse
 
 from .._origin import without_credentials
 from .._robotstxt.groups import Rule
+from .._settings.config import listed_urls
 from .decision import Decision, Reason
 from .passage import Passage
 from .verdict import Verdict
@@ -40,6 +41,19 @@ def decision_of(response: Response) -> Decision | None:
     if isinstance(grounds, Verdict):
         return grounds.decision()
     return grounds
+
+
+def for_sitemaps(crawl: Crawl, passage: Passage) -> Response | None:
+    """A SitemapSpider that starts from robots.txt gets the copy that we have just fetched."""
+    verdict = passage.verdict
+    if verdict is None or passage.as_scheduled is None:
+        return None
+    parsed = verdict.rules.parsed
+    if verdict.url not in listed_urls(crawl.crawler.spider, "sitemap_urls"):
+        return None
+    if verdict.reason is not Reason.ALLOWED or parsed is None or parsed.copy.cut_at:
+        return None
+    return TextResponse(verdict.url, body=parsed.copy.body, encoding="utf-8", flags=["cached"])
 
 
 def store_decision(passage: Passage, response: Response) -> None:

@@ -88,12 +88,12 @@ def pause_asked(
     if quota is not None and quota.remaining == 0:
         return _until_reset(quota, retry_after)
     if status == 429 and mode is BackOff.ALWAYS and longest > 0:
-        patience_left = longest - waited_in_vain(last)
+        patience_left = longest - waited_since_answer(last)
         return PauseAsked(min(_doubled(last), patience_left), "HTTP 429", names_time=False)
     return None
 
 
-def waited_in_vain(last: Pause | None) -> float:
+def waited_since_answer(last: Pause | None) -> float:
     """How long a host that turns a request away now has been paused, since its last answer."""
     if last is None or last.answers:
         return 0.0
@@ -120,7 +120,7 @@ def _doubled(last: Pause | None) -> float:
 def next_pause(last: Pause | None, asked: PauseAsked, longest: float, now: float) -> Pause:
     """The pause that starts now, with what it teaches beside the *last* one."""
     pause = Pause(now + asked.seconds, asked.seconds, asked.seconds > longest, asked.by)
-    pause = replace(pause, waited=waited_in_vain(last))
+    pause = replace(pause, waited=waited_since_answer(last))
     if last is None or pause.is_too_long or not asked.was_refused:
         return pause
     if not last.answers:

@@ -9,12 +9,12 @@ from cachetools import LRUCache
 from scrapy import Request
 from scrapy.http import Response
 
-from .._headers import as_text
 from .._origin import host_of
 from .._rules.outcome import retry_after
 from .._runtime import Runtime
 from .._settings.config import Config
 from .._settings.words import BackOff
+from .._text import headers_as_text
 from ..stores._client import StoreClient
 from . import backoff
 from .backoff import Pause, PauseAsked
@@ -71,7 +71,7 @@ class Pauses:
         )
         if not (speaks_of_pace or host.is_slowed_by_replies):
             return None
-        mode, headers = self._mode_for(passage), as_text(response.headers)
+        mode, headers = self._mode_for(passage), headers_as_text(response.headers)
         if mode is BackOff.OFF:
             return None
         date, now = self._runtime.time(), self._runtime.monotonic()
@@ -84,8 +84,8 @@ class Pauses:
             return self._note_late_reply(passage, last, asked)
         host.note_quota(quota, passage.sent_at, now)
         if not passage.is_turned_away:
-            host.recovery = max(host.recovery, backoff.waited_in_vain(last))
-        elif asked is not None and 0 < longest <= backoff.waited_in_vain(last):
+            host.recovery = max(host.recovery, backoff.waited_since_answer(last))
+        elif asked is not None and 0 < longest <= backoff.waited_since_answer(last):
             asked = backoff.as_ban(asked, longest)
         if asked is not None:
             pause = backoff.next_pause(last, asked, longest, now)
@@ -146,7 +146,7 @@ class Pauses:
         """Retry-After on a redirect is the wait before following it. The host is not paused."""
         if not 300 <= response.status < 400 or self._mode_for(passage) is BackOff.OFF:
             return
-        seconds = retry_after(as_text(response.headers), self._runtime.time())
+        seconds = retry_after(headers_as_text(response.headers), self._runtime.time())
         if not seconds:
             return
         asked, now = PauseAsked(seconds, "Retry-After on a redirect"), self._runtime.monotonic()

@@ -66,7 +66,7 @@ class UsageMiddleware:
 
     def _spider_opened(self) -> None:
         judge_stored_media(self._crawl)
-        if Purpose.SEARCH in self._crawl.config.stance.purposes:
+        if Purpose.SEARCH in self._crawl.config.usage_policy.purposes:
             self._crawl.rules.on_adopted.append(self._note_sitemaps)
 
     def _note_sitemaps(self, origin: str, agent: str, group: Group, before: Group | None) -> None:
@@ -132,7 +132,7 @@ class UsageMiddleware:
             return None
         crawl, agent = self._crawl, on_request.rules.agent
         is_image, is_map = _is_image(response), self._is_sitemap(passage.request, response)
-        purposes, now = crawl.config.stance.purposes, crawl.runtime.time()
+        purposes, now = crawl.config.usage_policy.purposes, crawl.runtime.time()
         reading = page.read(stated, agent, purposes, now, is_image, is_map)
         for signal in reading.malformed:
             tell_of_malformed(crawl.channels, passage.origin, str(signal))

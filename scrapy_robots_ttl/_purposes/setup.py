@@ -15,14 +15,14 @@ from .usage_files import UsageFiles
 
 def switch_on(crawl: Crawl) -> None:
     """What a response itself reserves is left to UsageMiddleware."""
-    crawl.rules.parser.reservations = Reservations(crawl.config.stance)
+    crawl.rules.parser.reservations = Reservations(crawl.config.usage_policy)
     crawl.rules.on_adopted.append(partial(_tell_of_file, crawl))
     if crawl.config.usage_files:
         crawl.rules.usage_files = UsageFiles(crawl)
 
 
 def _tell_of_file(crawl: Crawl, origin: str, agent: str, group: Group, _: Group | None) -> None:
-    channels, policy = crawl.channels, crawl.config.stance
+    channels, policy = crawl.channels, crawl.config.usage_policy
     for line in group.malformed:
         tell_of_malformed(channels, origin, line.text)
     not_obeyed = set(group.notable_agents) - policy.also_obey

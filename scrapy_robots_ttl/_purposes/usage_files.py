@@ -107,7 +107,7 @@ class UsageFiles:
     def __init__(self, crawl: Crawl) -> None:
         self.cache = _FileCache(crawl)
         self._channels, self._runtime = crawl.channels, crawl.runtime
-        kinds, self._purposes = crawl.config.usage_files, crawl.config.stance.purposes
+        kinds, self._purposes = crawl.config.usage_files, crawl.config.usage_policy.purposes
         self._reads_tdmrep = UsageFileKind.TDMREP in kinds and self._purposes & tdmrep.PURPOSES
         self._reads_rsl = UsageFileKind.RSL in kinds
         #: So that each file is parsed once. Equal files are equal keys.

@@ -16,9 +16,9 @@ from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.defer import maybe_deferred_to_future
 from twisted.internet.defer import Deferred
 
-from .._headers import as_text
 from .._origin import origin_of
 from .._runtime import Cancel
+from .._text import headers_as_text
 from .body import Body
 from .context import OFF_SITE_KEY, FetchContext, user_agent_of
 from .outcome import Failed
@@ -189,7 +189,7 @@ class HopDownloader:
         return response
 
     def _take(self, hop: Hop, response: Response) -> None:
-        hop.response, hop.headers = response, as_text(response.headers)
+        hop.response, hop.headers = response, headers_as_text(response.headers)
         hop.is_wall = is_wall(response.status, response.headers, response.body)
         hop.body = hop.body or self._new_body(hop.headers)
         if not hop.body.received:  # not every download handler sends bytes_received
@@ -215,7 +215,7 @@ class HopDownloader:
 
     def _headers_received(self, headers: Headers, body_length: object, request: Request) -> None:
         if hop := self.hop_of(request):
-            hop.body = self._new_body(as_text(headers))
+            hop.body = self._new_body(headers_as_text(headers))
             hop.announced_length = body_length
 
     def _bytes_received(self, data: bytes, request: Request) -> None:

@@ -86,7 +86,7 @@ def require_lasting_scheduler(settings: BaseSettings) -> None:
     raise ConfigError(f"ROBOTS_TTL_KEEP needs a scheduler that outlives the run. {fix}")
 
 
-def refuse_purpose_in_vain(settings: BaseSettings) -> None:
+def require_usage_middleware(settings: BaseSettings) -> None:
     ours = _positions(settings, USAGE)
     # Responses pass the middlewares from the highest position down.
     if not ours or min(_positions(settings, _COMPRESSION), default=math.inf) <= min(ours):
@@ -96,7 +96,7 @@ def refuse_purpose_in_vain(settings: BaseSettings) -> None:
         )
 
 
-def refuse_without_nofollow_middleware(settings: BaseSettings, setting: str) -> None:
+def require_nofollow_middleware(settings: BaseSettings, setting: str) -> None:
     if not is_enabled(settings, "SPIDER_MIDDLEWARES", NOFOLLOW):
         raise ConfigError(
             f"{setting} needs a spider middleware. Put {NOFOLLOW!r}: 950 in SPIDER_MIDDLEWARES."

@@ -101,7 +101,7 @@ class Config:
     keep: frozenset[Keep]
     #: If not, only requests to own sites are kept, and only for a week.
     is_keep_set: bool
-    stance: UsagePolicy
+    usage_policy: UsagePolicy
     usage_action: UsageAction
     usage_files: frozenset[UsageFileKind]
     nofollow: bool
@@ -161,7 +161,7 @@ def read_config(settings: BaseSettings, spider: object) -> Config:
         close_scope=got["CLOSE_SCOPE"],
         keep=got["KEEP"],
         is_keep_set=values.is_set(settings, PREFIX + "KEEP"),
-        stance=read_stance(settings),
+        usage_policy=read_usage_policy(settings),
         usage_action=got["USAGE_ACTION"],
         usage_files=got["USAGE_FILES"],
         nofollow=got["NOFOLLOW"],
@@ -192,18 +192,18 @@ def config_for_crawl(crawler: Crawler, *, is_subclassed: bool = False) -> Config
     return config
 
 
-def refuse_settings_in_vain(config: Config, settings: BaseSettings) -> None:
+def require_components(config: Config, settings: BaseSettings) -> None:
     """Refuse, or warn of, a setting that would have no effect."""
     if config.keep and not is_interactive():
         components.require_lasting_scheduler(settings)
-    if config.stance.purposes:
-        components.refuse_purpose_in_vain(settings)
+    if config.usage_policy.purposes:
+        components.require_usage_middleware(settings)
     else:
         for name in ("ALSO_OBEY", "USAGE_FILES"):
             if settings[PREFIX + name] and read_setting(settings, name):
                 logger.warning("ROBOTS_TTL_%s has no effect without ROBOTS_TTL_PURPOSE.", name)
     if needs_it := setting_that_needs_nofollow_middleware(settings):
-        components.refuse_without_nofollow_middleware(settings, needs_it)
+        components.require_nofollow_middleware(settings, needs_it)
 
 
 def _read_values(
@@ -228,7 +228,7 @@ def read_setting(settings: BaseSettings, name: str) -> Any:
     return values.read(PREFIX + name, settings.get(PREFIX + name, default), reader)
 
 
-def read_stance(settings: BaseSettings) -> UsagePolicy:
+def read_usage_policy(settings: BaseSettings) -> UsagePolicy:
     return UsagePolicy(read_setting(settings, "PURPOSE"), read_setting(settings, "ALSO_OBEY"))
 
 

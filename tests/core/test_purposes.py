@@ -29,8 +29,8 @@ def spelled(text):
 
 
 def group(text, purpose, also_obey=()):
-    stance = UsagePolicy(frozenset({Purpose(purpose)} if purpose else ()), frozenset(also_obey))
-    return Group("\n".join(spelled(text)).encode(), "shelfbot", Reservations(stance))
+    policy = UsagePolicy(frozenset({Purpose(purpose)} if purpose else ()), frozenset(also_obey))
+    return Group("\n".join(spelled(text)).encode(), "shelfbot", Reservations(policy))
 
 
 @pytest.mark.parametrize(

@@ -213,9 +213,9 @@ NO_TRAINING = "Content-Signal: /post/9 search=yes, ai-train=no"
 def test_which_rule_is_reported_beside_the_accepted(rules, accept, reported):
     surface = Surface("post", "/post/{name:slug}", accept=accept)
     body = "\n".join(["User-agent: *", "Disallow: /private", *rules]).encode()
-    stance = UsagePolicy(frozenset({Purpose("ai-train")}), frozenset({"ccbot"}))
+    policy = UsagePolicy(frozenset({Purpose("ai-train")}), frozenset({"ccbot"}))
     drift, is_proven = examine(
-        Registry([surface]), surface, SITE, Group(body, "bot", Reservations(stance))
+        Registry([surface]), surface, SITE, Group(body, "bot", Reservations(policy))
     )
     assert (drift and drift.rule.text) == reported
     assert is_proven
