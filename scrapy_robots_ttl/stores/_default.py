@@ -48,6 +48,8 @@ class DefaultFile:
 class DefaultStore(SqliteStore):
     """It is called on the reactor, so it waits little, and it never waits for the disk."""
 
+    _synchronous = "OFF"
+
     def __init__(self, file: Path, max_bytes: int = _MAX_BYTES) -> None:
         self._file = file
         self._max_bytes = max_bytes
@@ -67,7 +69,6 @@ class DefaultStore(SqliteStore):
         self._file.touch(mode=0o600)
         self._inode = self._file.stat().st_ino
         super()._connect()
-        self._run("PRAGMA synchronous = OFF")
         self._run("PRAGMA busy_timeout = 1000")
 
     # Damage

@@ -37,6 +37,8 @@ class Put(NamedTuple):
 class SqliteStore:
     """Its clock never goes back, so that a wall clock that is set back lengthens no wait."""
 
+    _synchronous = "NORMAL"
+
     def __init__(self, path: str) -> None:
         self._path = path
         self._connect()
@@ -47,6 +49,7 @@ class SqliteStore:
         )
         self._last_notice = 0
         try:
+            self._run(f"PRAGMA synchronous = {self._synchronous}")
             self._claim_file()
             self._use_write_ahead_log()
         except BaseException:
@@ -78,12 +81,11 @@ class SqliteStore:
         while True:
             try:
                 self._run("PRAGMA journal_mode = WAL")
-                break
+                return
             except sqlite3.OperationalError:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
-        self._run("PRAGMA synchronous = NORMAL")
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         return self._db.execute(statement, values).fetchall()
