@@ -109,6 +109,8 @@ class DocumentCache(ABC, Generic[P, D]):
             return outcome
         if isinstance(outcome, Denied):
             failure = Failed(outcome.reason)
+        elif outcome.body == last_good.body:  # the usual case, which needs no reading
+            return outcome
         elif outcome.is_file and not self.is_genuine(outcome, load):
             failure = in_place_of_rules(outcome)
         else:
