@@ -17,8 +17,7 @@ _SCHEMA = (
     " written_at REAL NOT NULL, expires_at REAL NOT NULL)",
     "INDEX IF NOT EXISTS records_by_expiry ON records (expires_at)",
     "TABLE IF NOT EXISTS leases (name TEXT PRIMARY KEY, holder TEXT NOT NULL,"
-    " expires_at REAL NOT NULL)",
-    "INDEX IF NOT EXISTS leases_by_expiry ON leases (expires_at)",
+    " expires_at REAL NOT NULL) WITHOUT ROWID",
     "TABLE IF NOT EXISTS notices (id INTEGER PRIMARY KEY AUTOINCREMENT, data BLOB NOT NULL,"
     " expires_at REAL NOT NULL)",
     # One row: the store's time at its last write, and how far it is ahead of the wall clock.
@@ -126,6 +125,7 @@ class SqliteStore:
         with self._writing() as now:
             monotonic_now = time.monotonic()
             self._run("DELETE FROM records WHERE expires_at <= ?", now)
+            self._run("DELETE FROM leases WHERE expires_at <= ?", now)
             for key, put in puts.items():
                 asked_at = now - (monotonic_now - put.asked_at)
                 written_at = asked_at - put.age
@@ -147,9 +147,8 @@ class SqliteStore:
 
     def acquire(self, name: str, holder: str, seconds: float) -> float:
         with self._writing() as now:
-            self._run("DELETE FROM leases WHERE expires_at <= ?", now)
-            query = "SELECT expires_at FROM leases WHERE name = ? AND holder != ?"
-            if taken := self._run(query, name, holder):
+            query = "SELECT expires_at FROM leases WHERE name = ? AND holder != ? AND expires_at > ?"
+            if taken := self._run(query, name, holder, now):
                 return float(taken[0][0] - now)
             self._run("INSERT OR REPLACE INTO leases VALUES (?, ?, ?)", name, holder, now + seconds)
             return 0.0
