@@ -5,7 +5,7 @@ import json
 import math
 import zlib
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -87,7 +87,13 @@ def pack(record: Record) -> bytes:
             "sha256": copy.sha256,
         }
     body = copy.body if copy else b""
-    return json.dumps(header).encode() + b"\n" + zlib.compress(body, zlib.Z_BEST_SPEED)
+    return json.dumps(header).encode() + b"\n" + _compressed(body)
+
+
+@lru_cache(maxsize=1)
+def _compressed(body: bytes) -> bytes:
+    """A new file is stored twice in a row: as the record, and as what the spider went by."""
+    return zlib.compress(body, zlib.Z_BEST_SPEED)
 
 
 def unpack(data: bytes, checked_at: float) -> Record | None:

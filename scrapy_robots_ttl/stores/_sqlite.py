@@ -147,7 +147,9 @@ class SqliteStore:
 
     def acquire(self, name: str, holder: str, seconds: float) -> float:
         with self._writing() as now:
-            query = "SELECT expires_at FROM leases WHERE name = ? AND holder != ? AND expires_at > ?"
+            query = (
+                "SELECT expires_at FROM leases WHERE name = ? AND holder != ? AND expires_at > ?"
+            )
             if taken := self._run(query, name, holder, now):
                 return float(taken[0][0] - now)
             self._run("INSERT OR REPLACE INTO leases VALUES (?, ?, ?)", name, holder, now + seconds)
