@@ -58,6 +58,8 @@ class Host(Throttle):
     #: memory it may turn out to have a pace, so one request goes first.
     is_known: bool = False
     has_timer: bool = False
+    #: With the HTTP cache, another run's pause holds the queue only once a request needs the site.
+    may_be_replayed: bool = False
     #: How many more times it goes before other hosts.
     burst: int = 0
     #: How many requests have stepped aside.
@@ -100,6 +102,6 @@ class Host(Throttle):
     def rest(self, now: float) -> float:
         """Seconds until a host that is not held may be asked again."""
         # In a pause that is too long, requests leave the queue to be refused.
-        if not self.is_limited or self.refuses(now):
+        if not self.is_limited or self.refuses(now) or self.may_be_replayed:
             return 0.0
         return max(self.opens_at() - now, 0.0)

@@ -157,6 +157,7 @@ class Pacer:
         *rest* is a gap that this one request needs before it, if longer than the host's.
         """
         host = visit.host
+        host.may_be_replayed = False
         if host.most_in_flight == math.inf:
             return None
         event = host.line.setdefault(visit, Event())

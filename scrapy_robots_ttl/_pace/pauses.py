@@ -140,6 +140,7 @@ class Pauses:
         asked = PauseAsked(seconds, "a reply to another worker", host.quota is None)
         began = now + seconds_left - seconds
         pause = backoff.next_pause(host.pause, asked, self._config.max_delay, began)
+        host.may_be_replayed = self._config.has_http_cache
         self._pacer.set_pause(host, pause)
 
     def note_redirect(self, passage: Passage, response: Response, url: str) -> None:

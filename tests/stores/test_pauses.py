@@ -8,7 +8,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.support.crawling import crawl, sleep
+from tests.support.crawling import crawl, http_cache, sleep
 from tests.support.project import finish, wait_for
 from tests.support.site import RULES, in_turn, paced, status
 
@@ -89,3 +89,15 @@ async def test_a_crawl_that_takes_no_pauses_is_not_held_up_by_another_s(site, st
     await crawl([site.url + "/1"], store=store_url)
     await crawl([site.url + "/2"], store=store_url, backoff="off")
     assert site.pages == ["/1", "/2"]
+
+
+@pytest.mark.parametrize("seconds", [200, 86400])
+async def test_a_stored_pause_does_not_hold_up_a_replay(site, tmp_path, seconds):
+    settings = {"store": f"sqlite:///{tmp_path}/store.db", **http_cache(tmp_path)}
+    await crawl(site.urls("/", 5), **settings)
+    site.page = status(429, Retry_After=seconds)
+    await crawl([site.url + "/new"], RETRY_ENABLED=False, **settings)
+    replay = await crawl(site.urls("/", 5), **settings)
+    await crawl([site.url + "/not-cached"], CLOSESPIDER_TIMEOUT=0.3, **settings)
+    assert len(replay.responses) == 5
+    assert len(site.pages) == 6
