@@ -189,7 +189,8 @@ async def test_the_report_is_what_the_server_received(site, setup, project, log)
         "pace": 0.05,
         "pace_asked_by": site.url,
         "too_fast": 0,
-        "statuses": {"200": 3, "404": 2, "429": 1, "error": 2},
+        # "/1" is asked for again, to see whether "/broken" means that the site is down.
+        "statuses": {"200": 2 + site.pages.count("/1"), "404": 2, "429": 1, "error": 2},
         "user_agents": [site.page_hits[0].headers["User-Agent"]],
     }
     assert {key: found[key] for key in expected} == expected
