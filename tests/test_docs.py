@@ -18,7 +18,7 @@ from scrapy_robots_ttl._surfaces.drift import Kind
 from tests.support.crawling import SIGNALS
 from tests.support.project import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def column(heading, number=0):

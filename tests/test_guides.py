@@ -19,7 +19,7 @@ BAN = "User-agent: acmebot\nDisallow: /\n"
 #: For each guide: the site's robots.txt at each fetch, and the exit code of each command.
 GUIDES = {
     "switch": ([USUAL], [0, 0]),
-    "alerts": ([BAN, USUAL], [0, 0, 0, 0, 0]),
+    "alerts": ([BAN, USUAL], [7, 0, 0, 0, 0]),
     "outage": ([status(503), USUAL], [0]),
     "ai-training": ([USUAL, USUAL + "Content-Signal: /book/1 ai-train=no\n"], [0, 7]),
     "site-owner": ([USUAL], [0, 0, 0, 0]),
@@ -27,7 +27,7 @@ GUIDES = {
     "broad": ([USUAL], [0]),
 }
 #: So that a test does not take as long as a real crawl.
-QUICKER = {"HOLD = 60": "HOLD = 0", "BEFORE_CLOSE = 10": "BEFORE_CLOSE = 0", "sleep 3600": "true"}
+QUICKER = {"BEFORE_CLOSE = 10": "BEFORE_CLOSE = 0", "sleep 3600": "true"}
 SPIDER = """
 import scrapy
 
@@ -79,8 +79,9 @@ def test_its_snippets_run(request, site, project, guide):
         return text
 
     settings, spider = project.path / "proj/settings.py", project.path / "proj/spiders/books.py"
-    enabled = snippets((ROOT / "docs" / "switch.md").read_text())[0][1]
-    quick = {"LOGSTATS_INTERVAL": 0.15, "ROBOTS_TTL_SECONDS": 0.3 if guide == "alerts" else 60}
+    # The README's lines for a project without the add-on. Two guides name the add-on themselves.
+    enabled = next(t for _, t in snippets((ROOT / "README.md").read_text()) if "_MIDDLEWARES" in t)
+    quick = {"LOGSTATS_INTERVAL": 0.15, "ROBOTS_TTL_HOLD": 0}
     project.configure(ADDONS={}, COMMANDS_MODULE="", ROBOTSTXT_OBEY=True, **quick)
     settings.write_text(settings.read_text() + enabled)
     spider.write_text(made_real(SPIDER))
