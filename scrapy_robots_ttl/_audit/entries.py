@@ -10,36 +10,34 @@ from .._gate.decision import BY_RULE, WITHOUT_CONSENT, Reason
 from .._gate.passage import Fate
 from .._origin import host_of, origin_of
 from .._robotstxt.groups import Rule
-from .._settings.words import Purpose, UsageFileKind, UsagePolicy
+from .._settings.words import Purpose, UsageFileKind
 from .log import FORMAT, UNCHECKED
 
 #: The value of ``pace_asked_by`` for a pace that the user has set.
 OWN_PACE = "ROBOTS_TTL_MIN_DELAY"
-#: These are a second decision, on a response.
+#: The fates of a second decision on one request, which is about its response.
 ON_A_RESPONSE = frozenset({Fate.WITHHELD, Fate.DELIVERED})
 _NO_CONSENT = WITHOUT_CONSENT | BY_RULE | {Reason.UNAVAILABLE}
 _REASONS = frozenset({*Reason, UNCHECKED})
 _Seconds = Annotated[float, Meta(ge=0, le=1e300)]
 
 
-class Entry(Struct):
+class AuditLine(Struct):
     #: In milliseconds since 1970, up to the year 2242.
     time: Annotated[int, Meta(gt=0, lt=2**33 * 1000)]
 
 
-class StartLine(Entry):
+class StartLine(AuditLine):
     pass
 
 
-class FileLine(Entry):
+class FileLine(AuditLine):
     sha256: str
     source: str
     body: str
 
 
-class Event(Entry):
-    """A line about one URL."""
-
+class UrlLine(AuditLine):
     url: str
     origin: str
 
@@ -52,7 +50,7 @@ class UsageFileName(Struct, frozen=True):
     missing: str | None
 
 
-class DecisionLine(Event):
+class DecisionLine(UrlLine):
     spider: str
     agent: str
     allowed: bool
@@ -106,23 +104,24 @@ class DecisionLine(Event):
         return was_requested and self.reason in _NO_CONSENT
 
     @property
-    def usage_policy(self) -> UsagePolicy:
-        return UsagePolicy(frozenset(self.purposes), frozenset(self.also_obey))
+    def hashes(self) -> list[str]:
+        """Of the robots.txt and the usage files that it went by."""
+        return list(filter(None, [self.sha256, *(name.sha256 for name in self.usage_files)]))
 
 
-class ReplyLine(Event):
+class ReplyLine(UrlLine):
     status: int | None
     error: str | None = None
 
 
-class PauseLine(Event):
+class PauseLine(UrlLine):
     run: str
     pace_group: str
     seconds: _Seconds
     asked_by: str
 
 
-_TYPES: dict[str, type[Entry]] = {
+_TYPES: dict[str, type[AuditLine]] = {
     "start": StartLine,
     "robots": FileLine,
     "usage_file": FileLine,
@@ -132,11 +131,12 @@ _TYPES: dict[str, type[Entry]] = {
 }
 
 
-class Damage(Struct):
-    """Stands in for a line that cannot be read."""
+class Problem(Struct):
+    """What is wrong with a line. It stands in for a line that cannot be used."""
 
     kind: str = "damaged_line"
     detail: str = "it is no whole entry of an audit log"
+    url: str | None = None
 
 
 def is_of_a_log(fields: dict[str, Any]) -> bool:
@@ -144,11 +144,12 @@ def is_of_a_log(fields: dict[str, Any]) -> bool:
     return "version" in fields and str(fields.get("type")) in _TYPES
 
 
-def parse(fields: Any) -> Entry | Damage:
-    """*fields* is a line's JSON, and is used up."""
+def parse(fields: Any) -> AuditLine | Problem:
+    """*fields* is a line's JSON. It is changed in place."""
     try:
         if fields["version"] > FORMAT:
-            return Damage("newer_format", f"version {fields['version']}; upgrade scrapy-robots-ttl")
+            advice = f"version {fields['version']}; upgrade scrapy-robots-ttl"
+            return Problem("newer_format", advice)
         fields["time"] = round(datetime.fromisoformat(fields["time"]).timestamp() * 1000)
         if "url" in fields:
             fields["origin"] = origin_of(fields["url"])
@@ -158,7 +159,7 @@ def parse(fields: Any) -> Entry | Damage:
                 fields |= {"fate": _old_fate(fields), "run": None, "pace": None}
         return msgspec.convert(fields, _TYPES[fields["type"]])
     except (msgspec.ValidationError, ValueError, KeyError, TypeError, OverflowError):
-        return Damage()
+        return Problem()
 
 
 def _old_fate(fields: dict[str, Any]) -> Fate:

@@ -2,11 +2,10 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from .entries import OWN_PACE, DecisionLine, PauseLine
+from .entries import OWN_PACE, DecisionLine
 from .log import BAN
 from .recorded import RecordedFiles
 
@@ -50,12 +49,8 @@ class LoggedPause(NamedTuple):
     run: str
     seconds: float
     asked_by: str
-    #: Whatever the caller knows it by.
-    about: Any
-
-    @classmethod
-    def of(cls, line: PauseLine, about: Any = None) -> "LoggedPause":
-        return cls(line.time, line.run, line.seconds, line.asked_by, about)
+    log: str
+    line: int
 
     def is_over_at(self, time: int) -> bool:
         return (time - self.time) / 1000 >= self.seconds - CLOCK_SLACK - _skew(self.seconds)
@@ -67,33 +62,42 @@ class LoggedPause(NamedTuple):
         return could_have_heard and self.asked_by not in _OWN_CHOICES
 
 
-def in_pauses(
-    requests: Iterable[Sent], pauses: Iterable[LoggedPause]
-) -> Iterator[tuple[Sent, LoggedPause]]:
-    """Each request that left during a pause, and that pause. Both are given in order of time."""
+class Timing(NamedTuple):
+    """How a request stands to the one before it, and to the pauses."""
+
+    request: Sent
+    #: The first request is its own *previous*, and has no gap.
+    previous: Sent
+    gap: float | None
+    broken_pace: float | None
+    broken_pause: LoggedPause | None
+
+
+def timings(requests: Iterable[Sent], pauses: Iterable[LoggedPause]) -> Iterator[Timing]:
+    """Both are given in order of time."""
     under_way: list[LoggedPause] = []
+    previous: Sent | None = None
     # In one millisecond the request comes first: it may be the one whose reply asked for the pause.
     events: Iterable[Sent | LoggedPause] = heapq.merge(requests, pauses, key=attrgetter("time"))
     for event in events:
         under_way = [pause for pause in under_way if not pause.is_over_at(event.time)]
         if isinstance(event, LoggedPause):
             under_way.append(event)
-        elif broken := next((pause for pause in under_way if pause.binds(event)), None):
-            yield event, broken
-
-
-def gaps(requests: Iterable[Sent]) -> Iterator[tuple[Sent, Sent, float, float | None]]:
-    """Each two requests in a row, the seconds between them, and the pace if they broke it."""
-    for first, second in pairwise(requests):
-        gap = (second.time - first.time) / 1000
-        is_plainly_enough = gap >= second.asked and gap >= second.in_force
-        yield first, second, gap, None if is_plainly_enough else _broken_pace(first, second, gap)
+            continue
+        broken_pause = next((pause for pause in under_way if pause.binds(event)), None)
+        if previous is None:
+            yield Timing(event, event, None, None, broken_pause)
+        else:
+            gap = (event.time - previous.time) / 1000
+            yield Timing(event, previous, gap, _broken_pace(previous, event, gap), broken_pause)
+        previous = event
 
 
 def _broken_pace(first: Sent, second: Sent, gap: float) -> float | None:
-    """Where the two went by different paces the shorter counts.
+    """The pace that two requests in a row broke, if any.
 
-    The rules have changed then, and each worker learns of that only when its own copy expires.
+    If the rules changed between them, the shorter pace counts: each worker learns of a change only
+    when its own copy expires.
     """
     if first.run is None or second.run is None:
         return None  # either may have come from the HTTP cache

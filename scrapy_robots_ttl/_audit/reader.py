@@ -7,23 +7,48 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .._cli import files, output
-from .entries import Damage, Entry, StartLine, parse
+from .._cli.spool import Spool
+from .entries import AuditLine, FileLine, PauseLine, Problem, StartLine, parse
+from .pace import LoggedPause
+from .recorded import RecordedFiles
 
 
 class LogLine(NamedTuple):
     log: str
     number: int
     text: str
-    entry: Entry | Damage
+    entry: AuditLine | Problem
 
 
-def read(paths: Sequence[str], progress_label: str | None = None) -> Iterator[LogLine]:
-    """A log or a run that was given before, under any name, is left out.
+class Logs:
+    """It keeps the files and the pauses that it passes, which requests are held against."""
 
-    A path that cannot be opened is refused at once, before the first line.
-    """
-    # Oldest first: after a rotation, a run's robots.txt is in the file before its decisions.
-    return _without_copies(sorted(paths, key=_first_time), progress_label)
+    def __init__(self, paths: Sequence[str]) -> None:
+        """A path that cannot be opened is refused at once."""
+        # Oldest first: after a rotation, a run's robots.txt is in the file before its decisions.
+        self._paths = sorted(paths, key=_first_time)
+        self.files = RecordedFiles()
+        self._pauses = Spool()
+
+    def read(self, progress_label: str | None = None) -> Iterator[LogLine]:
+        """A log or a run that was given before, under any name, is left out."""
+        for line in _without_copies(self._paths, progress_label):
+            log, number, text, entry = line
+            if isinstance(entry, FileLine) and not self.files.add(entry):
+                changed = Problem(
+                    "changed_file", "the body does not match its sha256", entry.source
+                )
+                line = LogLine(log, number, text, changed)
+            elif isinstance(entry, PauseLine):
+                pause = LoggedPause(
+                    entry.time, entry.run, entry.seconds, entry.asked_by, log, number
+                )
+                self._pauses.add(entry.pace_group, tuple(pause), rank=pause.time)
+            yield line
+
+    def pauses_of(self, pace_group: str) -> Iterator[LoggedPause]:
+        """In order of time."""
+        return map(LoggedPause._make, self._pauses.get(pace_group))
 
 
 def is_empty(path: str) -> bool:
@@ -33,7 +58,7 @@ def is_empty(path: str) -> bool:
 def _first_time(path: str) -> float:
     if files.is_stream(path):
         return math.inf
-    times = (line.entry.time for line in _lines_of(path) if isinstance(line.entry, Entry))
+    times = (line.entry.time for line in _lines_of(path) if isinstance(line.entry, AuditLine))
     return next(times, math.inf)
 
 
@@ -77,14 +102,14 @@ def _lines_of(path: str, progress_label: str | None = None) -> Iterator[LogLine]
             if stripped := text.strip():
                 yield LogLine(path, number, stripped, entry_of(text))
     except files.BrokenGzip as error:
-        yield LogLine(path, number + 1, path, Damage("torn_line", str(error)))
+        yield LogLine(path, number + 1, path, Problem("torn_line", str(error)))
 
 
-def entry_of(text: str) -> Entry | Damage:
+def entry_of(text: str) -> AuditLine | Problem:
     try:
         # msgspec's own decoder refuses the lone surrogates that stand for a file's odd bytes.
         return parse(json.loads(text))
     except (ValueError, RecursionError):
         if text.endswith("\n") or len(text) == files.MAX_LINE:
-            return Damage()
-        return Damage("torn_line", "the last line is cut short, as by a crash")
+            return Problem()
+        return Problem("torn_line", "the last line is cut short, as by a crash")

@@ -12,11 +12,9 @@ from .._rules.effective import EffectiveRules, ParsedFile
 from .._rules.policy import RulesState
 from .._rules.record import RobotsFile
 from .._settings.words import Purpose, UsagePolicy
-from .entries import Damage, DecisionLine, FileLine, UsageFileName
+from .entries import DecisionLine, FileLine, UsageFileName
 
-CHANGED_FILE = Damage("changed_file", "the body does not match its sha256")
-_GROUPS_KEPT = 1024
-_DELAYS_KEPT = 65_536
+_FILES_KEPT_PARSED = 1024
 
 
 class _AllowedByOtherParser(Group):
@@ -34,9 +32,8 @@ class RecordedFiles:
         #: For the hash of each file in the logs, whether they hold a whole copy.
         self.is_whole: dict[str, bool] = {}
         self._bodies = Spool()
-        self._parsed = lru_cache(_GROUPS_KEPT)(self._parse)
-        self._usage_file = lru_cache(_GROUPS_KEPT)(self._read_usage_file)
-        self._delay = lru_cache(_DELAYS_KEPT)(self._read_delay)
+        self._parsed = lru_cache(_FILES_KEPT_PARSED)(self._parse)
+        self._usage_file = lru_cache(_FILES_KEPT_PARSED)(self._read_usage_file)
 
     def add(self, line: FileLine) -> bool:
         """False if the body does not match its hash. Such a body is never used."""
@@ -45,16 +42,15 @@ class RecordedFiles:
             body = line.body.encode(errors="surrogateescape")
         except UnicodeEncodeError:
             return False
-        if hashlib.sha256(body).hexdigest() != line.sha256:
-            return False
-        if not self.is_whole[line.sha256]:
+        matches = hashlib.sha256(body).hexdigest() == line.sha256
+        if matches and not self.is_whole[line.sha256]:
             self._bodies.add(line.sha256, body)
             self.is_whole[line.sha256] = True
-        return True
+        return matches
 
     def rules_for(self, decision: DecisionLine) -> EffectiveRules | None:
         """All that the decision went by. None if the logs lack a whole copy of some file."""
-        if not all(map(self.is_whole.get, hashes_in(decision))):
+        if not all(map(self.is_whole.get, decision.hashes)):
             return None
         origin, purposes = decision.origin, frozenset(decision.purposes)
         parsed = self.parsed_for(decision, decision.sha256)
@@ -65,15 +61,15 @@ class RecordedFiles:
         """A robots.txt as the decision's crawl reads it. None if the logs have no whole copy."""
         if sha256 is None or not self.is_whole.get(sha256):
             return None
-        return self._parsed(sha256, decision.agent, decision.usage_policy, decision.parser)
+        usage = UsagePolicy(frozenset(decision.purposes), frozenset(decision.also_obey))
+        return self._parsed(sha256, decision.agent, usage, decision.parser)
 
     def delay_for(self, decision: DecisionLine) -> float | None:
         """The gap that the decision's file asks of its agent. None if that is not known."""
         if decision.sha256 is None:
             return 0.0 if decision.reason == Reason.NO_RULES else None
-        if not self.is_whole.get(decision.sha256):
-            return None
-        return self._delay(decision.sha256, decision.agent)
+        parsed = self.parsed_for(decision, decision.sha256)
+        return parsed.group.delay if parsed else None
 
     def _parse(self, sha256: str, agent: str, usage: UsagePolicy, parser: str | None) -> ParsedFile:
         body = next(self._bodies.get(sha256))
@@ -85,12 +81,3 @@ class RecordedFiles:
     ) -> UsageFile:
         body = next(self._bodies.get(name.sha256))
         return UsageFile(name.kind, name.source, origin, purposes, body, name.missing)
-
-    def _read_delay(self, sha256: str, agent: str) -> float:
-        return Group(next(self._bodies.get(sha256)), agent).delay
-
-
-def hashes_in(decision: DecisionLine) -> list[str]:
-    """Of its robots.txt and its usage files."""
-    hashes = [decision.sha256, *(name.sha256 for name in decision.usage_files)]
-    return [sha256 for sha256 in hashes if sha256 is not None]

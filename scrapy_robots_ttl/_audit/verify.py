@@ -1,7 +1,7 @@
 """``scrapy robots verify``: where audit logs disagree with their own files, or break the pace."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -20,11 +20,10 @@ from .._robotstxt.groups import as_rule
 from .._settings import values
 from .._settings.words import Purpose
 from .._surfaces.registry import Registry
-from . import reader
-from .entries import Damage, DecisionLine, FileLine, PauseLine
+from .entries import DecisionLine, Problem
 from .log import UNCHECKED
-from .pace import LoggedPause, Sent, gaps, in_pauses
-from .recorded import CHANGED_FILE, RecordedFiles, hashes_in
+from .pace import Sent, Timing, timings
+from .reader import Logs, is_empty
 
 #: A log holds the site's rules, not the user's surfaces and limits, so only the rules are replayed.
 _RULES_ALONE = VerdictPolicy(Registry(), declared_only=False, obeys_delay=False, max_delay=math.inf)
@@ -43,56 +42,44 @@ class Finding(NamedTuple):
     detail: str
 
 
-class _Fault(NamedTuple):
-    kind: str
-    detail: str
-
-
 def run(call: Call) -> Exit:
     if not call.args:
         raise UsageError("verify takes the paths of audit logs")
-    for path in filter(reader.is_empty, call.args):
+    for path in filter(is_empty, call.args):
         raise UsageError(f"{path} is empty, and an audit log has at least its start line")
     purposes = values.read("--purpose", ",".join(call.opts.purpose or []), values.any_of(Purpose))
-    replay = Replay(purposes)
+    replay = Replay(Logs(call.args), purposes)
     # Findings are printed as they come, since there can be one for every line.
-    findings = replay.findings(reader.read(call.args))
     if call.as_json:
-        count = output.long_document("findings", map(Finding._asdict, findings), replay.totals)
+        findings = map(Finding._asdict, replay.findings())
+        count = output.long_document("findings", findings, replay.totals)
     else:
-        count = _print(findings, replay, names_the_log=len(call.args) > 1)
+        count = _print(replay, names_the_log=len(call.args) > 1)
     return Exit.FAILED if count else Exit.FINE
 
 
 class Replay:
-    def __init__(self, purposes: frozenset[Purpose] = frozenset()) -> None:
+    def __init__(self, logs: Logs, purposes: frozenset[Purpose] = frozenset()) -> None:
         """*purposes* are asked of the recorded files, whatever the crawl's own were."""
+        self._logs, self._files = logs, logs.files
         self._purposes = tuple(sorted(purposes))
-        self._files = RecordedFiles()
         #: By pace group. Logs overlap in time, so they have to be sorted.
-        self._sent, self._pauses = Spool(), Spool()
+        self._sent = Spool()
         self.totals = {"decisions": 0, "files": 0, "not_replayed": 0, "pace_unknown": 0}
 
-    def findings(self, lines: Iterable[reader.LogLine]) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Finding]:
         """Those of single lines as they are read, and then those of the pace and the pauses."""
-        for log, number, _, entry in lines:
-            if isinstance(entry, Damage):
-                yield Finding(log, number, entry.kind, None, entry.detail)
-            elif isinstance(entry, FileLine) and not self._files.add(entry):
-                yield Finding(log, number, CHANGED_FILE.kind, entry.source, CHANGED_FILE.detail)
-            elif isinstance(entry, PauseLine):
-                pause = LoggedPause.of(entry, about=(log, number))
-                self._pauses.add(entry.pace_group, tuple(pause), rank=pause.time)
+        for log, number, _, entry in self._logs.read():
+            if isinstance(entry, Problem):
+                yield Finding(log, number, entry.kind, entry.url, entry.detail)
             elif isinstance(entry, DecisionLine):
                 self._count(entry, log, number)
-                if fault := self._fault_of(entry):
-                    yield Finding(log, number, fault.kind, entry.url, fault.detail)
+                if problem := self._problem_of(entry):
+                    yield Finding(log, number, problem.kind, entry.url, problem.detail)
         self.totals["files"] = len(self._files.is_whole)
         for pace_group, requests in self._sent.groups():
-            yield from _too_fast(pace_group, map(Sent._make, requests))
-        for pace_group, pauses in self._pauses.groups():
-            sent = map(Sent._make, self._sent.get(pace_group))
-            yield from _in_pause(pace_group, sent, map(LoggedPause._make, pauses))
+            for timing in timings(map(Sent._make, requests), self._logs.pauses_of(pace_group)):
+                yield from _too_soon(timing, pace_group)
 
     def _count(self, decision: DecisionLine, log: str, number: int) -> None:
         self.totals["decisions"] += 1
@@ -102,29 +89,29 @@ class Replay:
             request = Sent.of(decision, self._files, about=(log, number, decision.url))
             self._sent.add(decision.pace_group, tuple(request), rank=request.time)
 
-    def _fault_of(self, decision: DecisionLine) -> _Fault | None:
+    def _problem_of(self, decision: DecisionLine) -> Problem | None:
         if contradiction := _contradiction_in(decision):
-            return _Fault("disagrees", contradiction)
+            return Problem("disagrees", contradiction)
         if decision.reason in WITHOUT_CONSENT or decision.went_without_consent:
             return _without_consent(decision)
         if decision.signals is not None:
             return _replay_response(decision)
-        hashes = hashes_in(decision)
+        hashes = decision.hashes
         if not hashes and decision.reason in _NEEDS_A_FILE:
-            return _Fault("missing_file", "it names no robots.txt")
+            return Problem("missing_file", "it names no robots.txt")
         for sha256 in hashes:
             if sha256 not in self._files.is_whole:
                 file = "robots.txt" if sha256 == decision.sha256 else "tdmrep.json or RSL document"
-                return _Fault("missing_file", f"its {file} is not in the log")
+                return Problem("missing_file", f"its {file} is not in the log")
         if not hashes or decision.reason in _NOT_BY_PATH:
             return None
         if decision.allowed and self._purposes:
             replayed = self._judge(replace(decision, purposes=self._purposes))
             if replayed is not None and replayed.reason is Reason.RESERVED:
-                return _Fault("reserved", rule_words(replayed.rule))
+                return Problem("reserved", rule_words(replayed.rule))
         return self._replay_request(decision)
 
-    def _replay_request(self, decision: DecisionLine) -> _Fault | None:
+    def _replay_request(self, decision: DecisionLine) -> Problem | None:
         if decision.parser and decision.reason != Reason.RESERVED:
             self.totals["not_replayed"] += 1
             return None
@@ -164,7 +151,7 @@ def _contradiction_in(decision: DecisionLine) -> str | None:
     return None
 
 
-def _without_consent(decision: DecisionLine) -> _Fault:
+def _without_consent(decision: DecisionLine) -> Problem:
     detail = decision.reason
     if decision.rule is not None:
         detail += f" ({rule_words(decision.rule)})"
@@ -175,10 +162,10 @@ def _without_consent(decision: DecisionLine) -> _Fault:
             f"; the download handler followed a redirect from {decision.redirected_from}, "
             f"and the response was {decision.fate}"
         )
-    return _Fault("without_consent", detail)
+    return Problem("without_consent", detail)
 
 
-def _replay_response(decision: DecisionLine) -> _Fault | None:
+def _replay_response(decision: DecisionLine) -> Problem | None:
     signals = [page.Signal(*signal) for signal in decision.signals or ()]
     purposes, then, rule = frozenset(decision.purposes), decision.time / 1000, decision.rule
     reading = page.read(
@@ -189,36 +176,29 @@ def _replay_response(decision: DecisionLine) -> _Fault | None:
     return _disagrees(decision, "the recorded headers and tags give another verdict")
 
 
-def _disagrees(decision: DecisionLine, detail: str) -> _Fault:
+def _disagrees(decision: DecisionLine, detail: str) -> Problem:
     if decision.is_old:
         detail += (
             "; an earlier release wrote this line, and its reading may have been corrected since"
         )
-    return _Fault("disagrees", detail)
+    return Problem("disagrees", detail)
 
 
-def _too_fast(pace_group: str, requests: Iterable[Sent]) -> Iterator[Finding]:
-    for first, second, gap, pace in gaps(requests):
-        if pace is None:
-            continue
-        log, line, url = second.about
-        where = _where(*first.about[:2], seen_from=log)
+def _too_soon(timing: Timing, pace_group: str) -> Iterator[Finding]:
+    request, previous, gap, pace, pause = timing
+    log, line, url = request.about
+    if pace is not None:
+        where = _where(*previous.about[:2], seen_from=log)
         detail = (
             f"{gap:g} s after the request at {where}, where the pace of {pace_group} is {pace:g} s"
         )
-        if second.in_force < pace:
+        if request.in_force < pace:
             detail += "; the crawl did not go by that, as when ROBOTS_TTL_CRAWL_DELAY is False"
-        elif first.run != second.run:
+        elif request.run != previous.run:
             detail += "; these are two runs, which share a pace only through a ROBOTS_TTL_STORE"
         yield Finding(log, line, "too_fast", url, detail)
-
-
-def _in_pause(
-    pace_group: str, requests: Iterable[Sent], pauses: Iterable[LoggedPause]
-) -> Iterator[Finding]:
-    for request, pause in in_pauses(requests, pauses):
-        log, line, url = request.about
-        where = _where(*pause.about, seen_from=log)
+    if pause is not None:
+        where = _where(pause.log, pause.line, seen_from=log)
         detail = (
             f"{(request.time - pause.time) / 1000:g} s into the pause of {pause.seconds:g} s for "
             f"{pace_group}, which {pause.asked_by} asked for at {where}"
@@ -232,9 +212,9 @@ def _where(log: str, line: int, *, seen_from: str) -> str:
     return f"line {line}" if log == seen_from else f"line {line} of {log}"
 
 
-def _print(findings: Iterable[Finding], replay: Replay, *, names_the_log: bool) -> int:
+def _print(replay: Replay, *, names_the_log: bool) -> int:
     count, totals = 0, replay.totals
-    for finding in findings:
+    for finding in replay.findings():
         count += 1
         where = f"{finding.log}, line {finding.line}" if names_the_log else f"line {finding.line}"
         parts = (where, finding.kind.replace("_", " "), finding.url, finding.detail)

@@ -58,7 +58,7 @@ def _in_audit_line(
     fields: dict[str, Any], where: str, skipped: targets.Skipped
 ) -> Iterator[Listed]:
     entry = entries.parse(fields)
-    if isinstance(entry, entries.Damage):
+    if isinstance(entry, entries.Problem):
         skipped.add(where + entry.detail)
     elif isinstance(entry, entries.DecisionLine) and entry.fate not in entries.ON_A_RESPONSE:
         was_judged = entry.reason not in WITHOUT_CONSENT and entry.reason != UNCHECKED

@@ -6,7 +6,7 @@ import pytest
 import scrapy
 from scrapy.robotstxt import RobotParser
 
-from scrapy_robots_ttl._audit import reader
+from scrapy_robots_ttl._audit.reader import Logs
 from scrapy_robots_ttl._audit.verify import Replay
 from tests.support.audit_logs import Run
 from tests.support.crawling import ADDON, crawl, crawl_together, logged, sleep, with_middleware
@@ -116,8 +116,8 @@ def test_verify_keeps_no_decision_in_memory(log):
     log.write_text("".join(run.request(f"https://a.example/{n}", n, pace=1) for n in range(2000)))
     tracemalloc.start()
     try:
-        replay = Replay()
-        assert list(replay.findings(reader.read([str(log)]))) == []
+        replay = Replay(Logs([str(log)]))
+        assert list(replay.findings()) == []
         assert tracemalloc.get_traced_memory()[1] < 250_000
     finally:
         tracemalloc.stop()

@@ -8,9 +8,8 @@ import re
 import lxml.html
 import pytest
 
-from scrapy_robots_ttl._audit import reader
-from scrapy_robots_ttl._audit.report import logs
-from scrapy_robots_ttl._audit.report.command import WRITERS
+from scrapy_robots_ttl._audit.report import command
+from scrapy_robots_ttl._audit.report.formats import WRITERS
 from tests.support.audit_logs import Run
 from tests.support.site import RULES, paced
 
@@ -24,9 +23,7 @@ def printed(tmp_path, capsys):
     def run(form, lines, *prefixes):
         log = tmp_path / "audit.jsonl"
         log.write_text("".join(lines))
-        read = logs.Logs(prefixes)
-        read.read(reader.read([str(log)]))
-        WRITERS[form](read)
+        WRITERS[form](command.Report([str(log)], prefixes))
         return capsys.readouterr().out
 
     return run
@@ -116,7 +113,7 @@ def test_the_json(reported):
 
 def test_it_is_the_same_when_the_batches_go_to_disk_early(reported, monkeypatch):
     whole = reported(a_morning())
-    monkeypatch.setattr(logs, "_MAX_LINES", 2)
+    monkeypatch.setattr(command, "_MAX_LINES", 2)
     assert reported(a_morning()) == whole
 
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from scrapy_robots_ttl._audit import reader
+from scrapy_robots_ttl._audit.reader import Logs
 from scrapy_robots_ttl._audit.verify import Replay
 from tests.support.audit_logs import Run
 from tests.support.site import RULES, paced
@@ -18,7 +18,7 @@ IGNORED = {"robots": paced(1), "pace": 0}
 
 
 def findings(*logs):
-    return list(Replay().findings(reader.read(list(map(str, logs)))))
+    return list(Replay(Logs(list(map(str, logs)))).findings())
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime, timezone
-from typing import NamedTuple
 
 from ..._gate.decision import Reason
 from ..._gate.passage import Fate
@@ -11,7 +10,7 @@ from ..._origin import host_of, target_of
 from ..entries import OWN_PACE, DecisionLine
 from ..log import UNCHECKED
 from ..pace import CLOCK_SLACK
-from .site import ANOTHER_SITE, FAILED, UNKNOWN, Change, Pace, PacedRequests, Site
+from .site import ANOTHER_SITE, FAILED, UNKNOWN, Change, Pace, Site
 
 NOTHING = "-"
 #: The rules behind one outcome, and a diff, are cut after this many rows. JSON has them all.
@@ -50,20 +49,8 @@ _REASONS: dict[str, str] = {
     UNCHECKED: "no rules were consulted",
 }
 OVERVIEW_HEADINGS = ("site", "sent", "refused", "pace", "least gap", "to note")
-
-
-class Table(NamedTuple):
-    title: str
-    headings: tuple[str, ...]
-    rows: list[tuple[str, ...]]
-
-
-class Diff(NamedTuple):
-    title: str
-    #: Each has its number in its own copy of the file, "+" or "-", and its text.
-    lines: list[tuple[int, str, str]]
-    #: Words for the lines that are left out.
-    more: str = ""
+#: A title, the headings and the rows.
+Table = tuple[str, tuple[str, ...], list[tuple[str, ...]]]
 
 
 def moment(milliseconds: int, form: str = "%Y-%m-%d %H:%M:%S") -> str:
@@ -116,33 +103,33 @@ def overview_row(site: Site) -> tuple[str, ...]:
         "without consent": site.without_consent + site.used_without_consent,
         "by browser": site.by_browser,
         "rule changes": len(site.changes),
-        "pauses": sum(pauses.count for pauses in site.pauses.values()),
+        "pauses": sum(pauses.count for pauses in site.pauses),
     }
     notes = [f"{what}: {count:,}" for what, count in counts.items() if count]
-    if site.denials:
+    if site.denied.count:
         notes.append("robots.txt denied")
     if _is_pace_unknown(site):
         notes.append("pace unknown")
-    return (
-        site.origin,
-        f"{site.sent:,}",
-        f"{site.refused:,}",
-        pace_of(site),
-        seconds(site.least_gap),
-        ", ".join(notes),
-    )
+    figures = (f"{site.sent:,}", f"{site.refused:,}", pace_of(site), seconds(site.least_gap))
+    return site.origin, *figures, ", ".join(notes)
 
 
 def tone(site: Site) -> str:
-    if site.has_faults:
+    if site.too_fast or site.in_pause or site.without_consent or site.used_without_consent:
         return "faults"
-    unknowns = (site.old_decisions, site.by_browser, site.denials, _is_pace_unknown(site))
+    unknowns = (site.old_decisions, site.by_browser, site.denied.count, _is_pace_unknown(site))
     return UNKNOWN if any(unknowns) else "fine"
 
 
 def headline(site: Site) -> str:
     """Whether the rules and the pace were kept. It claims nothing that the log does not know."""
-    return " ".join([*_on_consent(site), *_on_pace(site), *_on_browser(site)])
+    sentences = [*_on_consent(site), *_on_pace(site)]
+    if site.by_browser:
+        sentences.append(
+            f"A browser fetched {counted(site.by_browser, 'page')}; the images, scripts and "
+            "other URLs that it loaded along the way are not in the log."
+        )
+    return " ".join(sentences)
 
 
 def _on_consent(site: Site) -> Iterator[str]:
@@ -153,10 +140,10 @@ def _on_consent(site: Site) -> Iterator[str]:
         yield "No page was requested from the site."
     elif site.by_browser:
         yield "The log shows no request for a disallowed URL."
-    elif not site.denials:
+    elif not site.denied.count:
         yield "No disallowed URL was requested."
-    if site.denials:
-        causes = ", ".join(sorted(map(masked, site.denials - {UNKNOWN}))) or "cause unknown"
+    if site.denied.count:
+        causes = ", ".join(map(masked, site.denied.values("denial"))) or "cause unknown"
         yield f"The site would not hand over its robots.txt ({causes}), which counts as no rules."
     if site.used_without_consent:
         pages = counted(site.used_without_consent, "page")
@@ -172,7 +159,10 @@ def _on_pace(site: Site) -> Iterator[str]:
         return
     if _is_pace_unknown(site):
         yield "Whether every request kept the pace is unknown."
-    elif any(_has_shorter_gap(pace, paced) for pace, paced in site.paces.items()):
+    elif any(
+        pace and gap < (pace.seconds or 0) - CLOCK_SLACK for pace, gap in site.least_gaps.items()
+    ):
+        # That is no fault: two runs have two clocks, and do not share the user's own minimum.
         yield "Each run kept the pace; the least gap lies between two runs."
     elif any(pace.seconds for pace in site.paces):
         yield "The pace was kept."
@@ -186,19 +176,6 @@ def _is_pace_unknown(site: Site) -> bool:
     if site.old_decisions:
         return any(pace.seconds != 0 for pace in site.paces)
     return any(pace.seconds is None for pace in site.paces)
-
-
-def _has_shorter_gap(pace: Pace, paced: PacedRequests) -> bool:
-    """Without a fault: two runs have two clocks, and do not share a minimum of the user's own."""
-    return paced.least_gap is not None and paced.least_gap < (pace.seconds or 0) - CLOCK_SLACK
-
-
-def _on_browser(site: Site) -> Iterator[str]:
-    if site.by_browser:
-        yield (
-            f"A browser fetched {counted(site.by_browser, 'page')}; the images, scripts and "
-            "other URLs that it loaded along the way are not in the log."
-        )
 
 
 def headline_of_all(tones: list[str]) -> tuple[str, str]:
@@ -217,53 +194,61 @@ def headline_of_all(tones: list[str]) -> tuple[str, str]:
 
 
 def facts(site: Site) -> dict[str, str]:
+    statuses = {FAILED: "failed", UNKNOWN: UNKNOWN}
+    replies = [
+        f"{count:,} {statuses.get(status, f'with HTTP {status}')}"
+        for status, count in sorted(site.statuses.items())
+    ]
     found = {
         "User-Agent": _user_agents(site),
-        "Name in robots.txt": ", ".join(sorted(site.agents)) or NOTHING,
-        "Replies": ", ".join(_replies(site)) or NOTHING,
+        "Name in robots.txt": ", ".join(site.decisions.values("agent")) or NOTHING,
+        "Replies": ", ".join(replies) or NOTHING,
     }
-    if site.purposes:
-        found["Purpose"] = ", ".join(sorted(site.purposes))
-    if groups := site.pace_groups - {host_of(site.origin)}:
-        found["Paced together with"] = "the other hosts of " + ", ".join(sorted(groups))
+    if purposes := set().union(*site.decisions.values("purposes")):
+        found["Purpose"] = ", ".join(sorted(purposes))
+    if groups := [group for group in site.pace_groups if group != host_of(site.origin)]:
+        found["Paced together with"] = "the other hosts of " + ", ".join(groups)
+    if site.old_decisions:
+        found["Note"] = (
+            f"An earlier release logged {counted(site.old_decisions, 'decision')}. Their replies, "
+            "User-Agent and pauses are unknown, and a page from the crawler's cache counts as sent."
+        )
     return found
 
 
 def _user_agents(site: Site) -> str:
-    names = sorted(map(_cut, filter(None, site.user_agents)))
+    names = list(map(_cut, site.requests.values("user_agent")))
     if len(names) > _MAX_USER_AGENTS:
         names[_MAX_USER_AGENTS:] = [f"and {len(names) - _MAX_USER_AGENTS} more"]
-    if None in site.user_agents:
+    if site.requests.where(lambda one: one.user_agent is None).count:
         names.append(UNKNOWN if site.old_decisions else "none")
     return "; ".join(names) or NOTHING
 
 
-def _replies(site: Site) -> Iterator[str]:
-    for status, count in sorted(site.statuses.items()):
-        words = {FAILED: "failed", UNKNOWN: UNKNOWN}.get(status, f"with HTTP {status}")
-        yield f"{count:,} {words}"
+def tables(site: Site) -> Iterator[Table]:
+    if site.decisions.count:
+        headings = ("count", "outcome", "why", "rule", "such as")
+        yield "Requests, and the rules behind them", headings, list(_decision_rows(site))
+    # If robots.txt alone set one pace, the site's figures say it all.
+    if len(site.paces) > 1 or any(pace.asked_by not in (None, site.origin) for pace in site.paces):
+        yield "Pace", ("sent", "pace", "least gap", "asked by", "when"), list(_pace_rows(site))
+    if site.pauses:
+        headings = ("count", "longest", "asked by", "for all of", "when")
+        yield "Pauses that the site asked for", headings, list(_pause_rows(site))
 
 
-def tables(site: Site) -> list[Table]:
-    return [table for table in (_decisions(site), _paces(site), _pauses(site)) if table.rows]
-
-
-def _decisions(site: Site) -> Table:
+def _decision_rows(site: Site) -> Iterator[tuple[str, ...]]:
     """For each outcome the commonest rules, and one row for the rest."""
-    rows: list[tuple[str, ...]] = []
-    commonest = sorted(site.decisions.values(), key=lambda found: found.count, reverse=True)
+    commonest = sorted(site.by_grounds, key=lambda alike: alike.count, reverse=True)
     for fate, outcome in _FATES.items():
-        of_this_fate = [found for found in commonest if found.first.fate == fate]
-        for found in of_this_fate[:_MAX_ROWS]:
-            first = found.first
+        of_this_fate = [alike for alike in commonest if alike.example.fate == fate]
+        for alike in of_this_fate[:_MAX_ROWS]:
+            first = alike.example
             rule = _cut(first.rule.text) if first.rule else NOTHING
-            example = _cut(masked(target_of(first.url)))
             what = f"redirect followed, {outcome}" if first.redirected_from else outcome
-            rows.append((f"{found.count:,}", what, _why(first), rule, example))
-        if rest := [found.count for found in of_this_fate[_MAX_ROWS:]]:
-            rows.append((f"{sum(rest):,}", outcome, counted(len(rest), "other rule"), "", ""))
-    headings = ("count", "outcome", "why", "rule", "such as")
-    return Table("Requests, and the rules behind them", headings, rows)
+            yield f"{alike.count:,}", what, _why(first), rule, _cut(masked(target_of(first.url)))
+        if rest := [alike.count for alike in of_this_fate[_MAX_ROWS:]]:
+            yield f"{sum(rest):,}", outcome, counted(len(rest), "other rule"), "", ""
 
 
 def _why(decision: DecisionLine) -> str:
@@ -272,63 +257,36 @@ def _why(decision: DecisionLine) -> str:
     return f"robots.txt denied: {masked(decision.denial or 'cause unknown')}"
 
 
-def _paces(site: Site) -> Table:
+def _pace_rows(site: Site) -> Iterator[tuple[str, ...]]:
     askers = {
         None: NOTHING,
         OWN_PACE: "the crawler's own minimum",
         site.origin: "robots.txt",
         ANOTHER_SITE: ANOTHER_SITE,
     }
-    rows: list[tuple[str, ...]] = [
-        (
-            f"{len(paced.times):,}",
-            _pace(pace),
-            seconds(paced.least_gap),
-            askers.get(pace.asked_by, f"{pace.asked_by}/robots.txt"),
-            period(paced.first, paced.last),
-        )
-        for pace, paced in site.paces.items()
-    ]
-    if all(pace.asked_by in (None, site.origin) for pace in site.paces) and len(rows) == 1:
-        rows = []  # the site's figures say it all
-    return Table("Pace", ("sent", "pace", "least gap", "asked by", "when"), rows)
+    for pace, requests in site.paces.items():
+        asker = askers.get(pace.asked_by, f"{pace.asked_by}/robots.txt")
+        least_gap = seconds(site.least_gaps.get(pace))
+        yield f"{requests.count:,}", _pace(pace), least_gap, asker, period(*requests.period)
 
 
-def _pauses(site: Site) -> Table:
-    rows: list[tuple[str, ...]] = [
-        (
-            f"{pauses.count:,}",
-            seconds(pauses.longest),
-            pauses.asked_by,
-            pauses.pace_group,
-            period(pauses.first, pauses.last),
-        )
-        for pauses in site.pauses.values()
-    ]
-    headings = ("count", "longest", "asked by", "for all of", "when")
-    return Table("Pauses that the site asked for", headings, rows)
+def _pause_rows(site: Site) -> Iterator[tuple[str, ...]]:
+    for pauses in site.pauses:
+        first, longest = pauses.example, seconds(max(pauses.values("seconds")))
+        yield f"{pauses.count:,}", longest, first.asked_by, first.pace_group, period(*pauses.period)
 
 
-def diff(change: Change) -> Diff:
-    """The lines that bear on our agent."""
+def diff(change: Change) -> tuple[str, list[tuple[int, str, str]]]:
+    """A title, and the lines for our agent: each one's number in its own copy, + or -, and text."""
     title = f"From {moment(change.time)} UTC, for {change.decision.agent}"
     if change.rules is None:
-        why = "since the logs lack one of the two files"
-        return Diff(f"{title}: what changed is {UNKNOWN}, {why}", [])
+        return f"{title}: what changed is unknown, since the logs lack one of the two files", []
     lines = [(rule.line, "-", _cut(rule.text)) for rule in change.rules.removed]
     lines += [(rule.line, "+", _cut(rule.text)) for rule in change.rules.added]
     lines.sort(key=lambda line: line[0])
-    if len(lines) <= _MAX_ROWS:
-        return Diff(title, lines)
-    return Diff(title, lines[:_MAX_ROWS], f"and {counted(len(lines) - _MAX_ROWS, 'more line')}")
-
-
-def caveats(site: Site) -> Iterator[str]:
-    if site.old_decisions:
-        yield (
-            f"An earlier release logged {counted(site.old_decisions, 'decision')}. Their replies, "
-            "User-Agent and pauses are unknown, and a page from the crawler's cache counts as sent."
-        )
+    if len(lines) > _MAX_ROWS:
+        title += f": the first {_MAX_ROWS} of {len(lines):,} lines"
+    return title, lines[:_MAX_ROWS]
 
 
 def nothing_found(prefixes: list[str]) -> str:
