@@ -26,7 +26,7 @@ from .._text import shown, timestamp
 FORMAT = 3
 #: The reason of a page from the HTTP cache that no rules were consulted for.
 UNCHECKED = "unchecked"
-#: What asks for a pause if a host has only turned us away for ROBOTS_TTL_MAX_DELAY.
+#: The ``asked_by`` of a pause for a host that has refused us for all of ROBOTS_TTL_MAX_DELAY.
 BAN = "refusals in a row"
 #: Past this many, a body that was written long ago may be written again.
 _MAX_FILES_REMEMBERED = 50_000
@@ -92,20 +92,16 @@ class AuditLog:
             )
 
     def _write_reply(self, passage: Passage) -> None:
-        fields: dict[str, object] = {
-            "id": passage.audit_id,
-            "url": without_credentials(passage.url),
-        }
+        fields = {"id": passage.audit_id, "url": without_credentials(passage.url)}
         if isinstance(passage.reply, Response):
-            fields["status"] = passage.reply.status
+            self._write("reply", {**fields, "status": passage.reply.status})
         else:
-            fields |= {"status": None, "error": type(passage.reply).__name__}
-        self._write("reply", fields)
+            self._write("reply", {**fields, "status": None, "error": type(passage.reply).__name__})
 
     def _write_pause(self, passage: Passage, asked: PauseAsked) -> None:
         url = without_credentials(passage.url)
         where = {"pace_group": passage.host.name, "origin": passage.origin, "url": url}
-        # It has the time of its reply, the line before, so that it cannot seem to end late.
+        # The pause began with its reply, the line before. A later time would move its end too.
         what = {"time": self._last_time, "seconds": round(asked.seconds, 3)}
         self._write("pause", {**where, **what, "asked_by": BAN if asked.is_ban else asked.by})
 
@@ -122,11 +118,8 @@ class AuditLog:
             "agent": self._crawl.config.agent_for(user_agent),
             "allowed": True,
             "reason": UNCHECKED,
-            "rule": None,
-            "surface": None,
             "source": f"{passage.origin}/robots.txt",
-            "fetched_at": None,
-            "sha256": None,
+            **dict.fromkeys(("rule", "surface", "fetched_at", "sha256")),
         }
 
     def _write_files_once(self, rules: EffectiveRules) -> dict[str, object]:

@@ -1,14 +1,12 @@
 """``scrapy robots check``: the verdict and the rule for each URL."""
 
 from collections import Counter
-from dataclasses import replace
 from functools import partial
 
 from scrapy.exceptions import UsageError
 
 from .._gate.decision import UNAVAILABLE, Decision, Reason
 from .._gate.verdict import Verdict
-from .._origin import origin_of
 from . import output, targets
 from .exits import Exit
 from .inquiry import Call, Question, Subject
@@ -20,8 +18,7 @@ def run(call: Call) -> Exit:
         raise UsageError("--field names a field of a feed; give the feed with --urls FILE")
     subject = call.subject()
     known_origins = partial(call.origins_for_paths, subject)
-    urls = targets.urls(call.args, known_origins, call.skipped)
-    call.skipped.end_list()
+    urls = targets.urls(call.args, known_origins, call.skipped.add)
     urls += [one.url for one in call.listed(call.opts.urls or [], known_origins)]
     if not urls and not call.opts.urls:
         raise UsageError("check needs a URL, a path, --urls FILE, or - and a list on stdin")
@@ -50,18 +47,13 @@ def run(call: Call) -> Exit:
 
 class _CheckQuestion(Question):
     def __init__(self, subject: Subject, urls: list[str], *, only_refused: bool) -> None:
-        super().__init__(subject, [])
+        super().__init__(subject)
         self._only_refused = only_refused
-        self._urls: dict[str, list[str]] = {}
         for url in urls:
-            self._urls.setdefault(origin_of(url), []).append(url)
-            self.origins[origin_of(url)] += 1
+            self.add_url(url)
         #: By URL, those that are to be printed.
         self.decisions: dict[str, Decision] = {}
         self.totals = Counter({"allowed": 0, "refused": 0})
-
-    def urls_of(self, origin: str) -> list[str]:
-        return self._urls[origin]
 
     def on_rules(self, rules: object) -> None:
         """They are not kept, since a list can name very many sites."""
@@ -69,9 +61,7 @@ class _CheckQuestion(Question):
     def on_verdict(self, verdict: Verdict) -> None:
         self.totals[_word_for(verdict)] += 1
         if not (verdict.allowed and self._only_refused):
-            decision = verdict.decision()
-            url = decision.url.removeprefix(targets.NOWHERE)
-            self.decisions[verdict.url] = replace(decision, url=url)
+            self.decisions[verdict.url] = targets.decision_to_show(verdict)
 
 
 def _word_for(verdict: Verdict | Decision) -> str:

@@ -20,6 +20,7 @@ from .._gate.crawl import Crawl
 from .._gate.decision import Reason
 from .._gate.verdict import Verdict, VerdictPolicy, judge
 from .._middleware import crawl_of
+from .._origin import origin_of
 from .._pace.notices import until_when
 from .._robotstxt.change import RulesChange
 from .._rules.effective import EffectiveRules
@@ -34,7 +35,8 @@ from ..stores._open import open_store
 from . import lists
 from .exits import Exit
 from .output import note, progress
-from .targets import NOWHERE, KnownOrigins, Skipped
+from .spool import Spool
+from .targets import NOWHERE, KnownOrigins, Listed
 
 _ABOVE_ALL = 100
 _MAX_AT_ONCE = 32
@@ -66,10 +68,6 @@ class Subject:
     surfaces: Registry
 
     @property
-    def policy(self) -> VerdictPolicy:
-        return VerdictPolicy.of(self.config, self.surfaces)
-
-    @property
     def no_middleware_warning(self) -> str | None:
         """A message, if it has settings of ours and its crawls would not have the middleware."""
         return unused_settings(self.settings, in_code_only=True)
@@ -83,10 +81,11 @@ class Subject:
 
     def is_refused_for_pace(self, rules: EffectiveRules) -> bool:
         # No rule or declaration refuses this URL, so only too long a gap can.
-        return judge(f"{rules.origin}/robots.txt", rules, self.policy).reason is Reason.MAX_DELAY
+        policy = VerdictPolicy.of(self.config, None)
+        return judge(f"{rules.origin}/robots.txt", rules, policy).reason is Reason.MAX_DELAY
 
     def check_store(self) -> None:
-        """Inside the crawl, the same error would come with a traceback."""
+        """Fails in one line for a store that does not open, where the crawl gives a traceback."""
         if self.config.store is not None and not isinstance(self.config.store, DefaultFile):
             open_store(self.config.store, Crawler(Spider, self.settings)).close()
 
@@ -100,17 +99,19 @@ class Subject:
 
 
 class Question:
-    """The rules of some origins. A subclass can have URLs judged too."""
+    """What a command asks of some origins. A subclass takes the answers as they come."""
 
-    def __init__(self, subject: Subject, origins: Iterable[str]) -> None:
+    def __init__(self, subject: Subject, origins: Iterable[str] = ()) -> None:
         self.subject = subject
-        #: Each with the number of its URLs that are to be judged.
+        #: Each with the number of its URLs that are to be judged, and those URLs.
         self.origins = Counter(dict.fromkeys(origins, 0))
+        self.urls = Spool()
         self.rules: dict[str, EffectiveRules] = {}
         self.answered = 0
 
-    def urls_of(self, origin: str) -> Iterable[str]:
-        return ()
+    def add_url(self, url: str) -> None:
+        self.origins[origin_of(url)] += 1
+        self.urls.add(origin_of(url), url)
 
     def on_rules(self, rules: EffectiveRules) -> None:
         self.rules[rules.origin] = rules
@@ -129,13 +130,13 @@ class Call:
     process: CrawlerProcessBase
     args: list[str]
     opts: Namespace
-    skipped: Skipped = field(default_factory=Skipped)
+    skipped: lists.Skipped = field(default_factory=lists.Skipped)
 
     @property
     def as_json(self) -> bool:
         return bool(self.opts.format == "json")
 
-    def listed(self, paths: list[str], known_origins: KnownOrigins) -> Iterator[lists.Listed]:
+    def listed(self, paths: list[str], known_origins: KnownOrigins) -> Iterator[Listed]:
         for path in paths:
             yield from lists.read(path, known_origins, self.skipped, self.opts.field)
 
@@ -189,6 +190,7 @@ class Call:
         return [question.rules[origin] for origin in origins]
 
     def ask(self, questions: Sequence[Question], *, afresh: bool = False) -> None:
+        """*afresh* fetches each robots.txt, even if the store has a copy in date."""
         mode = Mode(self.opts.no_robots, True, afresh, self._saved_file(questions))
         for subject in (question.subject for question in questions):
             if subject.no_middleware_warning and not afresh:  # `drift` tells of all spiders at once
@@ -236,6 +238,7 @@ class _OnlyDownload(Addon):
 
 
 def _probe(question: Question, process: Settings, advance: Callable[[int], object]) -> type[Spider]:
+    """A spider that stands in for the subject, and answers the question instead of crawling."""
     subject = question.subject
 
     class Probe(Spider):
@@ -281,7 +284,7 @@ async def _answer_each(
         host, obstacle = crawl.pacer.host_of(origin), None
         if seconds := host.paused_for(crawl.runtime.monotonic()):
             note(f"{host.name} has asked for a pause. {until_when(crawl, seconds)}")
-        # A pause is no drift.
+        # `drift` always fetches, and to it a pause is no refusal.
         if crawl.pauses.refused_for(host, origin) and not crawl.config.mode.always_fetch:
             obstacle = Reason.BACKOFF
         rules = await asking.rules_for(crawl, origin)
@@ -290,7 +293,7 @@ async def _answer_each(
         if rules.parsed and rules.parsed.copy.cut_at:
             note(f"{rules.source} is read only up to ROBOTS_TTL_MAX_BYTES")
         question.on_rules(rules)
-        for number, url in enumerate(question.urls_of(origin), 1):
+        for number, url in enumerate(question.urls.get(origin), 1):
             question.on_verdict(judge(url, rules, crawl.policy, obstacle=obstacle))
             if number % _BATCH == 0:
                 advance(_BATCH)

@@ -1,8 +1,7 @@
 """The URLs in a list, an audit log or a feed, read one at a time."""
 
 from collections.abc import Iterator
-from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from scrapy.exceptions import UsageError
 
@@ -11,25 +10,38 @@ from .._audit.log import UNCHECKED
 from .._gate.decision import WITHOUT_CONSENT
 from . import feeds, files, targets
 from .output import note
+from .targets import Listed, Typed
+
+_SKIPPED_LINES_NAMED = 10
 
 
-class Listed(NamedTuple):
-    url: str
-    #: From an audit log: whose request it was, and whether the rules let it out.
-    spider: str | None = None
-    was_allowed: bool = True
+class Skipped:
+    """The lines of a command's lists that hold no URL."""
+
+    def __init__(self) -> None:
+        self.count = self._problems = 0
+
+    def add(self, problem: str, count: int = 1) -> None:
+        self.count += count
+        if self._problems < _SKIPPED_LINES_NAMED:
+            note(f"skipped {problem}")
+        self._problems += 1
+
+    def note_the_rest(self) -> None:
+        if self._problems > _SKIPPED_LINES_NAMED:
+            note(f"skipped {self.count} lines in all that hold no URL")
 
 
 def read(
-    path: str,
-    known_origins: targets.KnownOrigins,
-    skipped: targets.Skipped,
-    field: str | None = None,
+    path: str, known_origins: targets.KnownOrigins, skipped: Skipped, field: str | None = None
 ) -> Iterator[Listed]:
     """*path* is - for stdin. *field* names the field of a feed's items that holds the URL."""
+    return targets.completed(_items(path, skipped, field), known_origins, skipped.add)
+
+
+def _items(path: str, skipped: Skipped, field: str | None) -> Iterator[Typed | Listed]:
     name = "stdin" if path == files.STDIN else path
-    known_origins, column = cache(known_origins), _Column(field or feeds.DEFAULT_FIELD)
-    line = urls = without_scheme = 0
+    column, line = _Column(field or feeds.DEFAULT_FIELD), 0
     for line, item in feeds.items(name, targets.list_lines(path, f"{name}, ", skipped.add), field):
         where = f"{name}, line {line}: "
         if isinstance(item, feeds.Unreadable):
@@ -40,23 +52,13 @@ def read(
             value = column.of(item, line) if isinstance(item, dict) else item
             # An ItemLoader leaves a list in each field.
             for one in value if isinstance(value, list) else [value]:
-                text = str(one).strip()
-                try:
-                    yield Listed(targets.url(text, known_origins, where))
-                    urls += 1
-                    without_scheme += targets.lacks_scheme(text)
-                except UsageError as mistake:
-                    skipped.add(mistake)
+                yield Typed(str(one).strip(), where)
     if not line:
         raise UsageError(f"{name} has no URL")
-    column.report_gaps(name, skipped)
-    targets.note_assumed_scheme(without_scheme, urls)
-    skipped.end_list()
+    column.report_empty_items(name, skipped)
 
 
-def _in_audit_line(
-    fields: dict[str, Any], where: str, skipped: targets.Skipped
-) -> Iterator[Listed]:
+def _in_audit_line(fields: dict[str, Any], where: str, skipped: Skipped) -> Iterator[Listed]:
     entry = entries.parse(fields)
     if isinstance(entry, entries.Problem):
         skipped.add(where + entry.detail)
@@ -89,14 +91,13 @@ class _Column:
             self._other_fields.update(dict.fromkeys(item))
         return []
 
-    def report_gaps(self, name: str, skipped: targets.Skipped) -> None:
+    def report_empty_items(self, name: str, skipped: Skipped) -> None:
         if self._empty and not self._exists:
             raise feeds.no_such_field(name, self._field, self._other_fields)
         # An item may have no files. CSV writes its empty file_urls as an empty cell, and an
         # ItemLoader leaves the field out, so only the name tells that the field is a list.
         if self._empty and not self._field.lower().endswith("urls"):
-            skipped.count += self._empty
-            note(
-                f"skipped the items of {name} with nothing in {self._field!r}: "
-                f"{self._empty}, the first at line {self._first_empty}"
+            which = f"the items of {name} with nothing in {self._field!r}"
+            skipped.add(
+                f"{which}: {self._empty}, the first at line {self._first_empty}", self._empty
             )

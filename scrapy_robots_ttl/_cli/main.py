@@ -49,6 +49,7 @@ def main(process: CrawlerProcessBase, args: list[str], opts: Namespace) -> int:
     run, call = _SUBCOMMANDS[name][0], Call(process, args, opts)
     try:
         code = run(call)
+        call.skipped.note_the_rest()
         sys.stdout.flush()
     except ConfigError as error:
         raise UsageError(str(error)) from None

@@ -1,13 +1,17 @@
 """URLs as people type them, on the command line or in a list."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 from scrapy import Request
 from scrapy.exceptions import UsageError
 
+from .._gate.decision import Decision
+from .._gate.verdict import Verdict
 from .._origin import origin_of
 from .._text import shown
 from . import files
@@ -19,48 +23,43 @@ _DOMAIN = re.compile(r"(?:[^\W_][\w-]*\.)+[^\W\d_][\w-]+(?:[/?#]|$)")
 _FILE_NAME = re.compile(r"[\w.-]+\.(?:txt|csv|list|json|jsonl|jl|gz)", re.IGNORECASE)
 #: A URL that is already as the crawl would request it, which spares making a Request of it.
 _PLAIN = re.compile(r"https?://[a-z0-9.-]+(?::\d+)?(?:[/?][A-Za-z0-9/?&=%+_.~-]*)?")
+_SECOND_URL = re.compile(r"[\s,;]https?://")
 _MAX_URL = 65_536
-_SKIPPED_LINES_SHOWN = 10
 
 #: Gives the origins that a bare path could be on. It is called only if there is such a path.
 KnownOrigins = Callable[[], list[str]]
+#: Is told of a line that is no URL. If it returns, the list goes on.
+Skip = Callable[[str], None]
 
 
-class Skipped:
-    """The lines of a command's lists that are no URL. They are reported, and the list goes on."""
+class Typed(NamedTuple):
+    text: str
+    #: Such as "line 3: ". It is empty for an argument.
+    where: str
 
-    def __init__(self) -> None:
-        self.count = 0
-        self._in_this_list = 0
 
-    def add(self, problem: object) -> None:
-        self.count += 1
-        self._in_this_list += 1
-        if self._in_this_list <= _SKIPPED_LINES_SHOWN:
-            note(f"skipped {problem}")
-
-    def end_list(self) -> None:
-        if self._in_this_list > _SKIPPED_LINES_SHOWN:
-            note(f"skipped {self._in_this_list - _SKIPPED_LINES_SHOWN} more lines that are no URL")
-        self._in_this_list = 0
+class Listed(NamedTuple):
+    url: str
+    #: From an audit log: whose request it was, and whether the rules let it out.
+    spider: str | None = None
+    was_allowed: bool = True
 
 
 def origins(args: list[str]) -> list[str]:
-    return list(dict.fromkeys(map(origin_of, urls(args, list))))
+    return list(dict.fromkeys(map(origin_of, urls(args, list, _refuse))))
 
 
-def urls(args: list[str], known_origins: KnownOrigins, skipped: Skipped | None = None) -> list[str]:
-    """Those in the arguments, where - stands for the lines of stdin.
+def urls(args: list[str], known_origins: KnownOrigins, skip: Skip) -> list[str]:
+    """Those in the arguments, where - stands for stdin. A bare path is on the others' origin."""
+    typed: list[Typed] = []
+    for arg in args:
+        if arg != files.STDIN:
+            typed.append(Typed(arg.strip(), ""))
+            continue
+        for number, line in enumerate(list_lines(arg, "", skip), 1):
+            if not is_blank_or_comment(line):
+                typed.append(Typed(line.strip(), f"line {number}: "))
 
-    A bare path is on the origin of the others. Without *skipped*, any mistake is raised.
-    """
-
-    def skip(mistake: UsageError) -> None:
-        if skipped is None:
-            raise mistake
-        skipped.add(mistake)
-
-    @cache
     def origins_for_paths() -> list[str]:
         given = set()
         for text, _ in typed:
@@ -68,31 +67,35 @@ def urls(args: list[str], known_origins: KnownOrigins, skipped: Skipped | None =
                 given.add(origin_of(url(text, list)))
         return list(given) or known_origins()
 
-    typed = list(_typed(args, skip))
-    found, without_scheme = [], 0
-    for text, where in typed:
-        try:
-            found.append(url(text, origins_for_paths, where))
-            without_scheme += lacks_scheme(text)
-        except UsageError as mistake:
-            if not where:
-                raise
-            skip(mistake)
-    note_assumed_scheme(without_scheme, len(found))
-    return found
+    return [one.url for one in completed(typed, origins_for_paths, skip)]
 
 
-def _typed(args: list[str], skip: Callable[[UsageError], None]) -> Iterator[tuple[str, str]]:
-    for arg in args:
-        if arg != files.STDIN:
-            yield arg.strip(), ""
+def completed(
+    items: Iterable[Typed | Listed], known_origins: KnownOrigins, skip: Skip
+) -> Iterator[Listed]:
+    """Makes a whole URL of each typed text. A mistake in an argument is raised, not skipped."""
+    known_origins, total, without_scheme = cache(known_origins), 0, 0
+    for item in items:
+        if isinstance(item, Listed):
+            yield item
             continue
-        for number, line in enumerate(list_lines(arg, "", skip), 1):
-            if not is_blank_or_comment(line):
-                yield line.strip(), f"line {number}: "
+        try:
+            yield Listed(url(item.text, known_origins, item.where))
+            total += 1
+            without_scheme += _lacks_scheme(item.text)
+        except UsageError as mistake:
+            if not item.where:
+                raise
+            skip(str(mistake))
+    if without_scheme:
+        note(f"https:// is assumed where the scheme is missing ({without_scheme} of {total} URLs)")
 
 
-def list_lines(path: str, where: str, skip: Callable[[UsageError], None]) -> Iterator[str]:
+def _refuse(problem: str) -> None:
+    raise UsageError(problem)
+
+
+def list_lines(path: str, where: str, skip: Skip) -> Iterator[str]:
     number = 1
     try:
         for line in files.lines(path, "Reading URLs"):
@@ -101,7 +104,7 @@ def list_lines(path: str, where: str, skip: Callable[[UsageError], None]) -> Ite
             yield line.replace("\ufeff", "")
             number += 1
     except files.BrokenGzip as error:
-        skip(UsageError(f"{where}line {number}: {error}"))
+        skip(f"{where}line {number}: {error}")
 
 
 def url(text: str, known_origins: KnownOrigins, where: str = "") -> str:
@@ -121,13 +124,13 @@ def url(text: str, known_origins: KnownOrigins, where: str = "") -> str:
         start = sites[0]
     elif _FILE_NAME.fullmatch(text):
         raise mistake("is a file's name; write --file PATH for rules, or --urls PATH for URLs")
-    elif lacks_scheme(text):
+    elif _lacks_scheme(text):
         start = "https://"
     elif not text.lower().startswith(("http://", "https://")):
         raise mistake("is not a URL; start it with http:// or https://, or a path with /")
     if not text.isprintable() or "\ufffd" in text:
         raise mistake("has a tab, a control character or bytes that are not UTF-8")
-    if re.search(r"[\s,;]https?://", text.partition("?")[0]):
+    if _SECOND_URL.search(text.partition("?")[0]):
         raise mistake("holds more than one URL; give one to a line")
     try:
         whole = text if _PLAIN.fullmatch(text) else Request(start + text).url
@@ -137,19 +140,20 @@ def url(text: str, known_origins: KnownOrigins, where: str = "") -> str:
     return whole
 
 
+def decision_to_show(verdict: Verdict) -> Decision:
+    """A bare path that was put on NOWHERE is a bare path again."""
+    decision = verdict.decision()
+    return replace(decision, url=decision.url.removeprefix(NOWHERE))
+
+
 def is_blank_or_comment(line: str) -> bool:
     return line.lstrip()[:1] in ("", "#")
 
 
 def looks_like_url(text: str) -> bool:
     """By its start alone."""
-    return text.lower().startswith(("http://", "https://", "/")) or lacks_scheme(text)
+    return text.lower().startswith(("http://", "https://", "/")) or _lacks_scheme(text)
 
 
-def lacks_scheme(text: str) -> bool:
+def _lacks_scheme(text: str) -> bool:
     return _DOMAIN.match(text) is not None
-
-
-def note_assumed_scheme(count: int, total: int) -> None:
-    if count:
-        note(f"https:// is assumed where the scheme is missing ({count} of {total} URLs)")

@@ -47,11 +47,11 @@ class AcceptedRules:
         return line is not None and _meaning(line) in self._meanings
 
     def covers(self, group: Group, url: str) -> bool:
-        """Whether the verdict on *url* is the work of accepted rules."""
+        """Whether accepted rules decide the verdict on *url*."""
         is_accepted = [rule in self for rule in _deciding_rules(group, url)]
         if group.permits(url):
             return any(is_accepted)
-        # One layer is enough to refuse a URL, so every layer that does must be accepted.
+        # The rules and each reservation can refuse a URL alone, so all that do must be accepted.
         return all(is_accepted)
 
     def rule_to_report(self, group: Group, url: str) -> Rule | None:

@@ -60,6 +60,7 @@ class Automaton:
         if character is not None:
             edges = (edge for node in nodes for edge in self._edges[node])
             return frozenset(target for test, target in edges if test(character))
+        # Any text can lead to every later node. Edges lead forward, so one pass finds them.
         for node, its_edges in enumerate(self._edges):
             if node in nodes:
                 nodes = nodes.union(target for _, target in its_edges)

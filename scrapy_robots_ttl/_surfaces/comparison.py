@@ -93,8 +93,8 @@ def compare(surfaces: Registry, rules: EffectiveRules) -> list[Comparison]:
     return [Comparison(surfaces, surface, origin, group) for surface in surfaces.of(rules.origin)]
 
 
-def print_all(rows: list[Comparison], refused: Counter[str] | None = None) -> None:
+def print_all(rows: list[Comparison], refused: Counter[Surface | None] | None = None) -> None:
     """*refused* counts the listed URLs that rules refuse, by surface. It is None with no list."""
     output.table(("surface", "declared", "drift", "decided by"), [row.row() for row in rows])
     for row in rows:
-        row.print_finding(None if refused is None else refused[row.surface.name])
+        row.print_finding(None if refused is None else refused[row.surface])

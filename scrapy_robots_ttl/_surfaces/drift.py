@@ -13,8 +13,7 @@ from .witness import search_of
 DECLARED = {True: "allowed", False: "disallowed"}
 #: More rules than this on one surface are not worth listing in its ``accept``.
 _MAX_OVERLAPS = 500
-#: In characters.
-_MAX_ACCEPT_SHOWN = 20_000
+_MAX_ACCEPT_CHARACTERS = 20_000
 
 
 class Kind(Word):
@@ -92,7 +91,7 @@ def _step_for_refused_example(drift: Drift) -> str:
 def accept_argument(surface: Surface, rules: Iterable[Rule]) -> str:
     """To paste into the declaration. It keeps what the surface accepts already."""
     texts = [*surface.accept, *(rule.text for rule in rules)]
-    return "accept=" + shown(json.dumps(texts, ensure_ascii=False), limit=_MAX_ACCEPT_SHOWN)
+    return "accept=" + shown(json.dumps(texts, ensure_ascii=False), limit=_MAX_ACCEPT_CHARACTERS)
 
 
 def in_a_word(drift: Drift) -> str:

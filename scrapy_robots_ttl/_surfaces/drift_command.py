@@ -1,7 +1,8 @@
 """``scrapy robots drift``: each spider's surfaces, and real URLs, against freshly fetched rules."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 from scrapy.exceptions import UsageError
@@ -9,15 +10,28 @@ from scrapy.exceptions import UsageError
 from .._cli import output, targets
 from .._cli.exits import Exit
 from .._cli.inquiry import Call, Question, Subject, about
-from .._cli.spool import Spool
+from .._gate.decision import BY_RULE, Decision, Reason, rule_fields
+from .._gate.reasons import rule_words
 from .._gate.verdict import Verdict
 from .._origin import origin_of
 from .._robotstxt.change import RulesChange
 from .._rules.effective import EffectiveRules
 from .._settings.components import has_middleware
 from .._text import shown
-from .comparison import compare
-from .drift_result import Result
+from .comparison import Comparison, compare, print_all
+from .registry import Surface
+
+_STOP_OR_DECLARE = (
+    "Stop requesting the URLs that a rule refuses, or give them a surface with allowed=False. "
+    "accept does not cover a real URL."
+)
+_NEXT_STEPS = {
+    Reason.DISALLOWED: _STOP_OR_DECLARE,
+    Reason.RESERVED: _STOP_OR_DECLARE,
+    Reason.MAX_DELAY: "To crawl at the pace that the site asks for, raise ROBOTS_TTL_MAX_DELAY.",
+    Reason.UNDECLARED: "Declare the URLs that are on no surface; see scrapy robots surfaces.",
+    Reason.DECLARED_DISALLOWED: "To fetch what the site allows, declare its surface allowed=True.",
+}
 
 
 def run(call: Call) -> Exit:
@@ -72,20 +86,98 @@ def _checkable(call: Call, everyone: list[Subject]) -> list[Subject]:
     )
 
 
+@dataclass
+class Result:
+    """What was found for one spider on one site."""
+
+    spider: str | None
+    #: None if the spider has bare paths and no site is known for them.
+    origin: str | None
+    trouble: str | None = None
+    #: How many of the listed URLs are this spider's on this site.
+    listed: int = 0
+    rows: list[Comparison] = field(default_factory=list)
+    over_max_delay: bool = False
+    change: RulesChange | None = None
+    #: The refused URLs of the list. The first with a reason, surface and rule stands for all.
+    refused: Counter[Decision] = field(default_factory=Counter)
+    _first_refused: dict[object, Decision] = field(default_factory=dict)
+    #: Those that a rule refuses, by surface.
+    refused_by_rule: Counter[Surface | None] = field(default_factory=Counter)
+    #: Refused by a rule, on a surface that is declared disallowed: expected, and so no loss.
+    refused_as_declared: int = 0
+
+    def add_refusal(self, verdict: Verdict) -> None:
+        surface, parsed, rule = verdict.surface, verdict.rules.parsed, None
+        if verdict.reason in BY_RULE and parsed is not None:
+            if surface is not None and not surface.allowed:
+                self.refused_as_declared += 1
+                return
+            rule = parsed.group.deciding_rule(verdict.url)
+            self.refused_by_rule[surface] += 1
+        cause = (verdict.reason, surface, rule)
+        if cause not in self._first_refused:
+            self._first_refused[cause] = targets.decision_to_show(verdict)
+        self.refused[self._first_refused[cause]] += 1
+
+    def fields(self) -> dict[str, object]:
+        change = self.change or RulesChange("", added=(), removed=())
+        return {
+            "spider": self.spider,
+            "origin": None if self.origin == targets.NOWHERE else self.origin,
+            "trouble": self.trouble,
+            "over_max_delay": self.over_max_delay,
+            "surfaces": [row.fields() for row in self.rows],
+            "added": [rule_fields(rule) for rule in change.added],
+            "removed": [rule_fields(rule) for rule in change.removed],
+            "turned": dict(change.surfaces),
+            "refused": [
+                {
+                    "surface": first.surface and first.surface.name,
+                    "rule": rule_fields(first.rule),
+                    "urls": count,
+                    "url": first.url,
+                    "reason": first.reason,
+                }
+                for first, count in self.refused.most_common()
+            ],
+            "refused_as_declared": self.refused_as_declared,
+        }
+
+    def print(self) -> None:
+        site = "the saved file" if self.origin == targets.NOWHERE else self.origin
+        output.say((self.spider or "The project") + (f" on {site}" if site else ""))
+        if self.trouble is not None:
+            output.say(self.trouble)
+        if self.over_max_delay:
+            output.say("Its pace is over ROBOTS_TTL_MAX_DELAY, so a crawl refuses every URL.")
+        if self.change is not None:
+            for word, rules in (("Added", self.change.added), ("Removed", self.change.removed)):
+                for rule in rules:
+                    output.say(f"{word} since the stored copy: {rule_words(rule)}")
+        if self.rows:
+            print_all(self.rows, self.refused_by_rule if self.listed else None)
+        if self.refused:
+            total, commonest = self.refused.total(), self.refused.most_common()
+            rows = [(count, one.surface or "-", one.why, one.url) for one, count in commonest]
+            output.say(f"A crawl would now refuse {total} of the {self.listed} listed URLs:")
+            output.table(("refused", "surface", "by", "such as"), rows)
+            steps = (_NEXT_STEPS.get(one.reason) for one in self.refused)
+            for step in dict.fromkeys(filter(None, steps)):
+                output.say(step)
+        output.say()
+
+
 class _DriftQuestion(Question):
     """One spider's sites, and its results as the answers come."""
 
-    def __init__(self, subject: Subject, compared: list[str], spool: Spool) -> None:
+    def __init__(self, subject: Subject, compared: list[str]) -> None:
+        """The surfaces are compared on the origins in *compared*. Others only have listed URLs."""
         super().__init__(subject, compared)
         self.urls_checked = 0
-        self._compared, self._spool = set(compared), spool
+        self._compared = set(compared)
         #: A list can name very many sites, so those with nothing to tell have none.
         self._results: dict[str, Result] = {}
-
-    def urls_of(self, origin: str) -> Iterator[str]:
-        if self.origins[origin]:  # or else the listed URLs of this site are another spider's
-            listed = self._spool.get(origin)
-            yield from (url for url, spider in listed if spider in (None, self.subject.name))
 
     def on_rules(self, rules: EffectiveRules) -> None:
         if rules.trouble is not None:  # a stale copy says nothing about today
@@ -119,17 +211,8 @@ class _DriftQuestion(Question):
 
 def _questions(call: Call, subjects: list[Subject]) -> list[_DriftQuestion]:
     given = targets.origins(call.args)
-    own = {subject.name: set(subject.origins) for subject in subjects}
-    named = set().union(*own.values())
+    named = {origin for subject in subjects for origin in subject.origins}
     on_no_site = [targets.NOWHERE] if call.opts.file and not given else []
-    spool, counts = Spool(), Counter[tuple[str, str | None]]()
-    for one in call.listed(call.opts.urls or [], lambda: given or sorted(named) or on_no_site):
-        if one.was_allowed:  # what an audit log shows as refused already is no news
-            origin, spider = origin_of(one.url), one.spider if one.spider in own else None
-            spool.add(origin, (one.url, spider))
-            counts[origin, spider] += 1
-
-    any_has_surfaces = any(subject.surfaces for subject in subjects)
     questions = []
     for subject in subjects:
         origins = given or subject.origins + _origins_of_nobody(call, subject, named)
@@ -137,19 +220,27 @@ def _questions(call: Call, subjects: list[Subject]) -> list[_DriftQuestion]:
             origins = [origin for origin in origins if subject.surfaces.of(origin)]
         if not origins and subject.surfaces.bare:
             origins = on_no_site
-        question = _DriftQuestion(subject, origins, spool)
-        for origin, spider in counts:
-            # A URL that no spider logged is for those that name its site, else those with surfaces.
-            is_its_site = bool(subject.surfaces) or not any_has_surfaces
-            if origin in named:
-                is_its_site = origin in own[subject.name]
-            if spider == subject.name or (spider is None and is_its_site):
-                question.origins[origin] = sum(counts[origin, one] for one in {None, subject.name})
-        questions.append(question)
-    has_no_site = given or any(subject.surfaces.bare for subject in subjects) or not named
-    if has_no_site and not any(question.origins for question in questions):
+        questions.append(_DriftQuestion(subject, origins))
+    listed = call.listed(call.opts.urls or [], lambda: given or sorted(named) or on_no_site)
+    _share_out(listed, questions)
+    needs_a_site = given or any(subject.surfaces.bare for subject in subjects) or not named
+    if needs_a_site and not any(question.origins for question in questions):
         raise UsageError("no site is known for these surfaces; give its URL after drift")
     return questions
+
+
+def _share_out(listed: Iterable[targets.Listed], questions: list[_DriftQuestion]) -> None:
+    """A URL is for the spider that logged it, or all that name its site, or all with surfaces."""
+    by_spider = {one.subject.name: [one] for one in questions if one.subject.name}
+    by_origin: dict[str, list[_DriftQuestion]] = {}
+    for question in questions:
+        for origin in question.subject.origins:
+            by_origin.setdefault(origin, []).append(question)
+    others = [one for one in questions if one.subject.surfaces] or questions
+    for url, spider, was_allowed in listed:
+        if was_allowed:  # what an audit log shows as refused already is no news
+            for question in by_spider.get(spider or "") or by_origin.get(origin_of(url), others):
+                question.add_url(url)
 
 
 def _origins_of_nobody(call: Call, subject: Subject, named: set[str]) -> list[str]:

@@ -9,6 +9,7 @@ a more specific surface that is declared disallowed.
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -46,16 +47,17 @@ def fitted(learner: Learner, declared: Registry, sample: Sample) -> list[Proposa
     usable = (one for one in found if _has_allowed_example(one, sample))
     learned = list(islice(usable, _MAX_SURFACES))
     while True:
-        exceptions = _Exceptions(learned, declared, sample)
-        results = [_with_accept(one, exceptions.registry, sample) for one in learned]
+        together = _extended(declared, learned)
+        exceptions, left_over = _exceptions(learned, together, sample)
+        together = _extended(together, exceptions)
+        results = [_with_accept(one, together, sample, left_over) for one in learned]
         if None not in results:
-            break
+            return [*filter(None, results), *exceptions]
         # Without its type a gap matches more, which bears on the other surfaces. So start again.
         learned = [
             one if result else _without_a_type(one)
             for one, result in zip(learned, results, strict=True)
         ]
-    return [*map(exceptions.with_remark, filter(None, results)), *exceptions.found]
 
 
 def _extended(registry: Registry, found: list[Proposal]) -> Registry:
@@ -68,7 +70,9 @@ def _has_allowed_example(one: Proposal, sample: Sample) -> bool:
     return group is None or group.permits(example_url(one.surface, one.origin))
 
 
-def _with_accept(one: Proposal, together: Registry, sample: Sample) -> Proposal | None:
+def _with_accept(
+    one: Proposal, together: Registry, sample: Sample, left_over: Counter[str]
+) -> Proposal | None:
     """None if its types would raise an alarm that no ``accept`` can quiet."""
     accept: list[str] = []
     refusing_origins = []
@@ -89,6 +93,11 @@ def _with_accept(one: Proposal, together: Registry, sample: Sample) -> Proposal 
             f"it will show drift on {len(refusing_origins)} of the sites, such as "
             f"{refusing_origins[0]}, which refuse its example; put a host in the template"
         )
+    if count := left_over[one.surface.name]:
+        remarks.append(
+            f"it also matches {count} of the refused URLs, and a crawl reports those as drift; "
+            "stop requesting them, or narrow the template"
+        )
     surface = replace(one.surface, accept=list(dict.fromkeys(accept)))
     return replace(one, surface=surface, remarks=tuple(dict.fromkeys(remarks)))
 
@@ -102,101 +111,82 @@ def _without_a_type(one: Proposal) -> Proposal:
     return replace(one, surface=replace(one.surface, template=template), remarks=(remark,))
 
 
-class _Exceptions:
-    """Surfaces declared disallowed, for the refused URLs that learned surfaces match."""
+def _exceptions(
+    learned: list[Proposal], registry: Registry, sample: Sample
+) -> tuple[list[Proposal], Counter[str]]:
+    """The exceptions, and for each learned surface the refused URLs that it matches even so."""
+    learned_names = {one.surface.name for one in learned}
 
-    def __init__(self, learned: list[Proposal], declared: Registry, sample: Sample) -> None:
-        self._sample = sample
-        self._learned_names = {one.surface.name for one in learned}
-        #: The declared and the learned surfaces, and the exceptions so far.
-        self.registry = _extended(declared, learned)
-        self.found: list[Proposal] = []
-        # A template for a kind of refused URL is better than one for each URL.
-        self._keep_the_safe(self._general_candidates())
-        self._keep_the_safe(self._literal_candidates())
-        self._left_over = Counter(surface.name for _, surface in self._refused_on_learned())
+    def drifting() -> Iterator[tuple[str, str]]:
+        """Each refused URL that a learned surface still matches, with that surface's name."""
+        for url, name in _matches(registry, sample.refused(), learned_names):
+            group = sample.groups.get(origin_of(url))
+            if group is not None and not group.permits(url):
+                yield url, name
 
-    def with_remark(self, one: Proposal) -> Proposal:
-        count = self._left_over[one.surface.name]
-        if not count:
-            return one
-        remark = (
-            f"it also matches {count} of the refused URLs, and a crawl reports those as drift; "
-            "stop requesting them, or narrow the template"
-        )
-        return replace(one, remarks=(*one.remarks, remark))
+    found: list[Proposal] = []
+    # A template for a kind of refused URL is better than one for each URL.
+    for candidates in (_general_candidates, _literal_candidates):
+        refused = (one for one in candidates(drifting()) if _is_wholly_refused(one, sample))
+        trials = list(_as_exceptions(islice(refused, _MAX_EXCEPTIONS - len(found)), registry))
+        # A crawl refuses whatever an exception matches, so it must match no allowed URL. When one
+        # is dropped, its URLs can fall to another, so count again.
+        while counts := _counts(trials, registry, sample.allowed()):
+            trials = [one for one in trials if one.surface.name not in counts]
+        counts = _counts(trials, registry, (url for url, _ in drifting()))
+        found += [replace(one, urls=n) for one in trials if (n := counts[one.surface.name])]
+        registry = _extended(registry, found)
+    return found, Counter(name for _, name in drifting())
 
-    def _refused_on_learned(self) -> Iterator[tuple[str, Surface]]:
-        """Each refused URL that a learned surface still matches, with that surface."""
-        for url in self._sample.refused():
-            origin = origin_of(url)
-            group = self._sample.groups.get(origin)
-            surface = self.registry.match(origin, url)
-            if group is None or surface is None or surface.name not in self._learned_names:
-                continue
-            if not group.permits(url):
-                yield url, surface
 
-    def _general_candidates(self) -> Iterator[Proposal]:
-        learner = Learner()
-        for url, _ in self._refused_on_learned():
-            learner.add(url)
-        return proposals(learner.shapes())
+def _general_candidates(drifting: Iterable[tuple[str, str]]) -> Iterator[Proposal]:
+    learner = Learner()
+    for url, _ in drifting:
+        learner.add(url)
+    return proposals(learner.shapes())
 
-    def _literal_candidates(self) -> Iterator[Proposal]:
-        seen = set()
-        for url, surface in self._refused_on_learned():
-            origin = origin_of(url)
-            template = origin + as_literal(target_of(url), safe=_LITERAL_IN_A_URL)
-            if template in seen:
-                continue
+
+def _literal_candidates(drifting: Iterable[tuple[str, str]]) -> Iterator[Proposal]:
+    seen = set()
+    for url, name in drifting:
+        template = origin_of(url) + as_literal(target_of(url), safe=_LITERAL_IN_A_URL)
+        if template not in seen:
             seen.add(template)
-            try:
-                yield Proposal(Surface(surface.name, template), 1, origin)
-            except ValueError:
-                continue  # no template can hold it, as with ".." in a path
+            with suppress(ValueError):  # no template can hold it, as with ".." in a path
+                yield Proposal(Surface(name, template), 1, origin_of(url))
 
-    def _keep_the_safe(self, candidates: Iterable[Proposal]) -> None:
-        """A crawl refuses whatever an exception matches, so it must match no allowed URL."""
-        names = {surface.name for surface in self.registry}
-        trials = []
-        room = _MAX_EXCEPTIONS - len(self.found)
-        for one in islice(filter(self._is_wholly_refused, candidates), room):
-            name = unused_name(f"{one.surface.name}_refused", names)
-            names.add(name)
-            trials.append(replace(one, surface=replace(one.surface, name=name, allowed=False)))
-        # When one is dropped, its URLs can fall to another, so count again.
-        while counts := self._matches(trials, self._sample.allowed()):
-            trials = [one for one in trials if not counts[one.surface.name]]
-        counts = self._matches(trials, (url for url, _ in self._refused_on_learned()))
-        useful = [
-            replace(one, urls=counts[one.surface.name])
-            for one in trials
-            if counts[one.surface.name]
-        ]
-        self.found += useful
-        self.registry = _extended(self.registry, useful)
 
-    def _is_wholly_refused(self, one: Proposal) -> bool:
-        surface = replace(one.surface, allowed=False)
-        alone = Registry([surface])
-        for origin, group in self._sample.groups_for(surface).items():
-            if group.permits(example_url(surface, origin)):
-                return False
-            overlaps = overlaps_of(alone, surface, origin, group)
-            if overlaps.urls or not overlaps.is_complete:
-                return False
-        return True
+def _is_wholly_refused(one: Proposal, sample: Sample) -> bool:
+    surface = replace(one.surface, allowed=False)
+    alone = Registry([surface])
+    for origin, group in sample.groups_for(surface).items():
+        if group.permits(example_url(surface, origin)):
+            return False
+        overlaps = overlaps_of(alone, surface, origin, group)
+        if overlaps.urls or not overlaps.is_complete:
+            return False
+    return True
 
-    def _matches(self, trials: list[Proposal], urls: Iterable[str]) -> Counter[str]:
-        """How many of *urls* each trial would take, if all were declared."""
-        counts: Counter[str] = Counter()
-        if not trials:
-            return counts
-        registry = _extended(self.registry, trials)
-        names = {one.surface.name for one in trials}
-        for url in urls:
-            surface = registry.match(origin_of(url), url)
-            if surface is not None and surface.name in names:
-                counts[surface.name] += 1
-        return counts
+
+def _as_exceptions(candidates: Iterable[Proposal], registry: Registry) -> Iterator[Proposal]:
+    names = {surface.name for surface in registry}
+    for one in candidates:
+        name = unused_name(f"{one.surface.name}_refused", names)
+        names.add(name)
+        yield replace(one, surface=replace(one.surface, name=name, allowed=False))
+
+
+def _counts(trials: list[Proposal], registry: Registry, urls: Iterable[str]) -> Counter[str]:
+    """How many of *urls* each trial would take, if all were declared."""
+    if not trials:
+        return Counter()
+    names = {one.surface.name for one in trials}
+    return Counter(name for _, name in _matches(_extended(registry, trials), urls, names))
+
+
+def _matches(registry: Registry, urls: Iterable[str], names: set[str]) -> Iterator[tuple[str, str]]:
+    """Each URL whose surface has one of the *names*, with that name."""
+    for url in urls:
+        surface = registry.match(origin_of(url), url)
+        if surface is not None and surface.name in names:
+            yield url, surface.name

@@ -6,12 +6,15 @@ Where many shapes differ in one segment alone, a marker replaces that segment to
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
+from urllib.parse import unquote_plus
+from zlib import crc32
 
 from .._origin import origin_of, target_of
-from .tally import Tally
-from .template import SLUG
+from .template import ANYTHING, INT, SLUG, GapType
 
 # The markers are control characters, which no requested URL holds.
 #: Digits, within a segment.
@@ -39,6 +42,8 @@ _MANY_ORIGINS = 20
 #: More different values than this make a gap. Fewer will do if they look like titles or ids.
 _MANY_VALUES = 20
 _MANY_TITLES = 4
+_MAX_PARAMETERS = 20
+_MAX_PARAMETER_SETS = 50
 
 
 class Shape(NamedTuple):
@@ -50,7 +55,67 @@ class Shape(NamedTuple):
         return Shape(self.origin, (*self.segments[:index], segment, *self.segments[index + 1 :]))
 
 
+@dataclass(slots=True)
+class Parameter:
+    """The values that one query parameter has had."""
+
+    type: GapType
+    #: None once there have been two different ones.
+    only_value: str | None
+    count: int = 1
+
+
+class Tally:
+    """What is remembered about the URLs of one shape."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        #: For each segment of the path, its text if that has always been the same, or else None.
+        self.only_values: list[str | None] = []
+        self.parameters: dict[str, Parameter] = {}
+        #: How many URLs have each set of query parameters.
+        self.counts: Counter[frozenset[str]] = Counter()
+        #: For each set, the lowest checksum and its URL, whatever the order of the list.
+        self.examples: dict[frozenset[str], tuple[int, str]] = {}
+
+    def add(self, url: str, segments: list[str], query: str) -> None:
+        self._add_paths(segments, 1)
+        values = query_values(query)
+        for name, value in values.items():
+            kind = next((kind for kind in (INT, SLUG) if kind.holds(value)), ANYTHING)
+            self._add_parameter(name, Parameter(kind, value))
+        self._add_queries(values, 1, (crc32(url.encode(errors="replace")), url))
+
+    def merge(self, other: "Tally") -> None:
+        self._add_paths(other.only_values, other.count)
+        for name, parameter in other.parameters.items():
+            self._add_parameter(name, parameter)
+        for names, count in other.counts.items():
+            self._add_queries(names, count, other.examples[names])
+
+    def _add_paths(self, segments: Iterable[str | None], count: int) -> None:
+        self.only_values = list(map(_same, self.only_values, segments) if self.count else segments)
+        self.count += count
+
+    def _add_parameter(self, name: str, parameter: Parameter) -> None:
+        if known := self.parameters.get(name):
+            if parameter.type.narrowness < known.type.narrowness:
+                known.type = parameter.type
+            known.only_value = _same(known.only_value, parameter.only_value)
+            known.count += parameter.count
+        elif len(self.parameters) < _MAX_PARAMETERS and unquote_plus(name).isprintable():
+            self.parameters[name] = parameter
+
+    def _add_queries(self, names: Iterable[str], count: int, example: tuple[int, str]) -> None:
+        key = frozenset(self.parameters.keys() & names)
+        if key not in self.counts and len(self.counts) >= _MAX_PARAMETER_SETS:
+            key = frozenset()  # a template with no query matches these URLs too
+        self.counts[key] += count
+        self.examples[key] = min(self.examples.get(key, example), example)
+
+
 _Tallies = dict[Shape, Tally]
+_NewShapes = dict[Shape, Shape]
 
 
 class Learner:
@@ -76,20 +141,46 @@ class Learner:
         self._tallies[shape].add(url, segments, query)
 
     def shapes(self) -> list[tuple[Shape, Tally]]:
-        """The commonest first."""
-        return _commonest_first(_merged_at_each_depth(self._generalised(), _lists_at))
+        """The commonest first. Ask once, after the last URL."""
+        self._generalise()
+        self._merge_at_each_depth(_lists_at)
+        return self._commonest_first()
 
     def _make_room(self) -> None:
         if len(self._tallies) >= self._max_shapes:
             # Generalising merges most shapes. If it does not, the rarest are dropped.
-            shapes = _commonest_first(self._generalised())
-            self._tallies = dict(shapes[: self._max_shapes // 2])
+            self._generalise()
+            self._tallies = dict(self._commonest_first()[: self._max_shapes // 2])
 
-    def _generalised(self) -> _Tallies:
-        tallies = self._tallies
+    def _commonest_first(self) -> list[tuple[Shape, Tally]]:
+        return sorted(self._tallies.items(), key=lambda item: -item[1].count)
+
+    def _generalise(self) -> None:
         if len(self._origins) > _MANY_ORIGINS:
-            tallies = _renamed(tallies, {shape: Shape("", shape.segments) for shape in tallies})
-        return _merged_at_each_depth(tallies, _gaps_at)
+            self._merge({shape: Shape("", shape.segments) for shape in self._tallies})
+        self._merge_at_each_depth(_gaps_at)
+
+    def _merge_at_each_depth(self, new_shapes_at: Callable[[int, _Tallies], _NewShapes]) -> None:
+        for index in range(max((len(shape.segments) for shape in self._tallies), default=0)):
+            self._merge(new_shapes_at(index, self._tallies))
+
+    def _merge(self, new_shapes: _NewShapes) -> None:
+        """Tallies that get the same shape become one."""
+        tallies, self._tallies = self._tallies, {}
+        for shape, tally in tallies.items():
+            first = self._tallies.setdefault(new_shapes.get(shape, shape), tally)
+            if first is not tally:
+                first.merge(tally)
+
+
+def query_values(query: str) -> dict[str, str]:
+    """In the URL's order, and still percent-encoded."""
+    pairs = (pair.partition("=") for pair in query.split("&") if pair)
+    return {name: value for name, _, value in pairs}
+
+
+def _same(one: str | None, other: str | None) -> str | None:
+    return one if one == other else None
 
 
 def segments_of(path: str) -> list[str]:
@@ -104,6 +195,7 @@ def split_extension(segment: str) -> tuple[str, str]:
     return segment[: found.start()], found[0]
 
 
+@lru_cache(maxsize=1024)
 def _with_number_markers(segment: str) -> str:
     stem, extension = split_extension(segment)
     if _NUMBERED.fullmatch(stem):
@@ -111,36 +203,7 @@ def _with_number_markers(segment: str) -> str:
     return segment
 
 
-def _merged_at_each_depth(
-    tallies: _Tallies, new_shapes_at: Callable[[int, _Tallies], dict[Shape, Shape]]
-) -> _Tallies:
-    for index in range(max((len(shape.segments) for shape in tallies), default=0)):
-        tallies = _renamed(tallies, new_shapes_at(index, tallies))
-    return tallies
-
-
-def _commonest_first(tallies: _Tallies) -> list[tuple[Shape, Tally]]:
-    return sorted(tallies.items(), key=lambda item: -item[1].count)
-
-
-def _renamed(tallies: _Tallies, new_shapes: dict[Shape, Shape]) -> _Tallies:
-    """Tallies that get the same shape are merged into a new one. None of *tallies* changes."""
-    parts: defaultdict[Shape, list[Tally]] = defaultdict(list)
-    for shape, tally in tallies.items():
-        parts[new_shapes.get(shape, shape)].append(tally)
-    return {shape: _merged(its_parts) for shape, its_parts in parts.items()}
-
-
-def _merged(parts: list[Tally]) -> Tally:
-    if len(parts) == 1:
-        return parts[0]
-    whole = Tally()
-    for part in parts:
-        whole.merge(part)
-    return whole
-
-
-def _gaps_at(index: int, tallies: _Tallies) -> dict[Shape, Shape]:
+def _gaps_at(index: int, tallies: _Tallies) -> _NewShapes:
     """The new shape of each whose segment at *index* is one of many."""
     new_shapes = {}
     for siblings in _siblings_at(index, tallies):
@@ -196,7 +259,7 @@ def _are_many(values: set[str], *, is_top_level: bool) -> bool:
     return titles > _MANY_TITLES and not is_top_level
 
 
-def _lists_at(index: int, tallies: _Tallies) -> dict[Shape, Shape]:
+def _lists_at(index: int, tallies: _Tallies) -> _NewShapes:
     """The new shape of each whose segment at *index* is one of a few words."""
     families: defaultdict[Hashable, list[Shape]] = defaultdict(list)
     for shape, tally in tallies.items():
@@ -206,14 +269,14 @@ def _lists_at(index: int, tallies: _Tallies) -> dict[Shape, Shape]:
     for siblings in families.values():
         words = sorted(shape.segments[index] for shape in siblings)
         are_sections = index == 0 and any(siblings[0].segments[1:])
-        if _make_a_list(words, are_sections=are_sections):
+        if _are_a_list(words, are_sections=are_sections):
             listed = siblings[0].with_segment(index, CHOICE + "|".join(words))
             new_shapes.update(dict.fromkeys(siblings, listed))
     return new_shapes
 
 
-def _make_a_list(words: list[str], *, are_sections: bool) -> bool:
-    """Languages, fixed pages and categories do. Sections, as in /book/1 and /tag/1, do not."""
+def _are_a_list(words: list[str], *, are_sections: bool) -> bool:
+    """Languages, fixed pages and categories are. Sections, as in /book/1 and /tag/1, are not."""
     if len(words) > 1 and all(map(_LANGUAGE.fullmatch, words)):
         return True
     return 2 < len(words) <= _MANY_VALUES and not are_sections

@@ -11,9 +11,8 @@ from .._cli.exits import Exit
 from .._cli.inquiry import Call, Subject
 from .._cli.spool import Spool
 from .._cli.targets import NOWHERE
-from .._gate.decision import BY_RULE
 from .._gate.reasons import trouble_words
-from .._gate.verdict import judge
+from .._gate.verdict import site_permits
 from .._origin import origin_of
 from .fitting import Sample, fitted
 from .learn import Learner
@@ -37,11 +36,11 @@ def run(call: Call) -> Exit:
     listed, judged, learner = Spool(), Spool(), Learner()
     urls_read, undeclared, origins = _read(call, subject, declared, listed)
     sites = {rules.origin: rules for rules in call.rules(subject, origins)}
-    counts, policy = Counter[str](), subject.policy
+    counts = Counter[str]()
     with output.progress("Learning", undeclared) as advance:
         for url, is_allowed in listed.get("urls"):
             if is_allowed and (rules := sites.get(origin_of(url))):
-                is_allowed = judge(url, rules, policy).reason not in BY_RULE
+                is_allowed = site_permits(url, rules)
             if is_allowed:
                 learner.add(url)
             verdict = "allowed" if is_allowed else "refused"
@@ -130,8 +129,8 @@ def _print(found: list[Proposal], urls_read: int, refused: int, not_learned: int
 
 def _declaration(surface: Surface) -> list[str]:
     """The lines of Python that declare it."""
-    template = surface.template.removeprefix(NOWHERE)
-    start = f"Surface({_python(surface.name)}, {_python(template)}, allowed={surface.allowed}"
+    name, template = surface.name, surface.template.removeprefix(NOWHERE)
+    start = f"Surface({_python(name)}, {_python(template)}, allowed={surface.allowed}"
     if surface.example:
         start += f", example={_python(surface.example)}"
     if not surface.accept:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from urllib.parse import quote, unquote, unquote_plus
 
 from .._origin import origin_of, target_of
-from .learn import CHOICE, NUMBER, REST, TEXT, WORD, Shape, segments_of, split_extension
+from . import learn
+from .learn import CHOICE, NUMBER, REST, TEXT, WORD, Shape, Tally, split_extension
 from .registry import Surface
-from .tally import Tally, query_values
 from .template import ANYTHING, INT, SLUG
 
 _WRITTEN_TYPES = {INT: ":int", SLUG: ":slug", ANYTHING: ""}
@@ -116,22 +116,16 @@ class _TemplateWriter:
         self.words: list[str] = []
 
     def template(self, parameters: frozenset[str]) -> str:
-        template = self._shape.origin
-        for marked, real, only_value in zip(
-            self._shape.segments, segments_of(self._path), self._tally.only_values, strict=True
-        ):
+        template, real_segments = self._shape.origin, learn.segments_of(self._path)
+        segments = zip(self._shape.segments, real_segments, self._tally.only_values, strict=True)
+        for marked, real, only_value in segments:
             if only_value is None:
                 template += "/" + self._segment_with_gaps(marked, real)
             else:
                 template += "/" + self._literal_segment(real)
-        pairs = [
-            self._pair(name, value)
-            for name, value in query_values(self._query).items()
-            if name in parameters
-        ]
-        if pairs:
-            template += "?" + "&".join(pairs)
-        return template
+        values = learn.query_values(self._query)
+        pairs = [self._pair(name, value) for name, value in values.items() if name in parameters]
+        return f"{template}?{'&'.join(pairs)}" if pairs else template
 
     def _literal_segment(self, real: str) -> str:
         self.words.append(split_extension(real)[0])

@@ -33,7 +33,7 @@ class Surface:
             object.__setattr__(self, "accept", checked_accept(self.accept, allowed=self.allowed))
             object.__setattr__(self, "_template", self._parsed())
             self._check_names("example", self.example or {})
-            example_url(self, "")
+            example_url(self, "")  # raises if a value of the example does not fit its gap
         except ValueError as error:
             raise ValueError(f"surface {self.name!r}: {error}") from None
 
@@ -134,7 +134,11 @@ class Registry:
         if not ranked:
             return None
         path, query = path_and_query(url)
-        return next((one for one in ranked if one._template.matches(path, query)), None)
+        for surface in ranked:
+            # Most templates already differ in the leading text, which is much quicker to compare.
+            if path.startswith(surface._template.start) and surface._template.matches(path, query):
+                return surface
+        return None
 
     def _check_alternatives(self) -> None:
         for surface in self:

@@ -127,10 +127,11 @@ class Template:
 
     def matches(self, path: str, query: str) -> bool:
         """*path* and *query* come from :func:`path_and_query`."""
-        # Most paths already differ in the leading text, which is much quicker to compare.
-        if not (path.startswith(self.start) and self.path.matches(path)):
+        if not self.path.matches(path):
             return False
-        pairs = parse_qsl(query, keep_blank_values=True) if self.query else []
+        if not self.query:
+            return True
+        pairs = parse_qsl(query, keep_blank_values=True)
         return all(
             any(key == name and section.matches(value) for key, value in pairs)
             for name, section in self.query

@@ -158,7 +158,7 @@ class SurfaceWatch:
 
 
 class _OriginChecks:
-    """Reads the rules of the surfaces' origins with no traffic. Adopting them compares them."""
+    """Reads the rules of the surfaces' origins unprompted, for SurfaceWatch to compare."""
 
     def __init__(self, crawl: Crawl, surfaces: Registry) -> None:
         self._crawl, self._surfaces = crawl, surfaces

@@ -35,6 +35,7 @@ _UNWRITTEN_RULES = [
 
 #: The patterns of Allow and Disallow, then those of each reservation.
 _Layers = list[list[Glob]]
+#: Caches, whose entries go with their Group or Registry.
 _LAYERS: "WeakKeyDictionary[Group, _Layers]" = WeakKeyDictionary()
 _SEARCHES: "WeakKeyDictionary[Registry, dict[tuple[str, str], Search]]" = WeakKeyDictionary()
 
@@ -84,10 +85,9 @@ class Search:
         verdict = not self._surface.allowed
         budget = Budget(_MAX_WORK if self._template.is_typed else _MAX_WORK_UNTYPED)
 
-        def goals() -> Iterator[Goal]:
-            yield from _goals(
-                self._layers(group, budget), verdict, budget, accepted.globs_in(group)
-            )
+        def goals() -> Iterator[Goal]:  # lazily, so that _find sees the budget run out
+            layers = self._layers(group, budget)
+            yield from _goals(layers, verdict, budget, accepted.globs_in(group))
 
         def confirms(url: str) -> bool:
             return group.permits(url) == verdict and not accepted.covers(group, url)
@@ -188,7 +188,7 @@ def _goals_in_layer(
         budget.spend(2 + len(against) / 10)
         # The longer pattern wins, then Allow. An accepted one that ties may be the one to decide.
         stronger = [one for one in against if (one.length, one.allow) >= (pattern.length, verdict)]
-        # No walk is needed if an accepted pattern matches this one's text, as "/a*" does "/a*b".
+        # A stronger accepted pattern that matches this one's own text matches all of its URLs.
         places = matcher.after(matcher.start, pattern.glob)
         if not any(places & ends.get(one, 0) for one in stronger):
             yield Goal([pattern.glob], [one.glob for one in stronger])

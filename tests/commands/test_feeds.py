@@ -9,7 +9,7 @@ import pytest
 from scrapy import exporters
 from scrapy.exceptions import UsageError
 
-from scrapy_robots_ttl._cli import feeds, lists, targets
+from scrapy_robots_ttl._cli import feeds, lists
 from tests.support.audit_logs import Run
 from tests.support.site import RULES
 
@@ -46,7 +46,7 @@ def read(tmp_path, monkeypatch):
 
     def run(data, field=None, name="feed"):
         (tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
-        return [listed.url for listed in lists.read(name, list, targets.Skipped(), field)]
+        return [listed.url for listed in lists.read(name, list, lists.Skipped(), field)]
 
     return run
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from scrapy_robots_ttl._cli import lists, targets
+from scrapy_robots_ttl._cli import lists
 
 FOLDER = Path(__file__).with_name("audit-logs")
 LOGS = [FOLDER / "version-1.jsonl", FOLDER / "version-2.jsonl"]
@@ -74,7 +74,7 @@ def test_a_withheld_response_is_no_second_request(project):
 
 
 def test_they_are_read_as_lists_of_urls():
-    listed = lists.read(str(LOGS[1]), list, targets.Skipped())
+    listed = lists.read(str(LOGS[1]), list, lists.Skipped())
     assert sorted(one for one in listed if "reserving" in one.url) == [
         ("http://reserving.example/essays/1", "recorder", False),
         ("http://reserving.example/tagged", "recorder", True),
