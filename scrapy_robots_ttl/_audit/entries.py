@@ -11,6 +11,7 @@ from .._gate.passage import Fate
 from .._origin import host_of, origin_of
 from .._robotstxt.groups import Rule
 from .._settings.words import Purpose, UsageFileKind
+from .._text import shown
 from .log import FORMAT, UNCHECKED
 
 #: The value of ``pace_asked_by`` for a pace that the user has set.
@@ -85,7 +86,7 @@ class DecisionLine(UrlLine):
 
     def __post_init__(self) -> None:
         if self.reason not in _REASONS:
-            raise ValueError("no such reason")
+            raise ValueError(f"there is no reason {self.reason!r}")
 
     @property
     def is_old(self) -> bool:
@@ -134,8 +135,8 @@ _TYPES: dict[str, type[AuditLine]] = {
 class Problem(Struct):
     """What is wrong with a line. It stands in for a line that cannot be used."""
 
-    kind: str = "damaged_line"
-    detail: str = "it is no whole entry of an audit log"
+    kind: str
+    detail: str
     url: str | None = None
 
 
@@ -158,8 +159,14 @@ def parse(fields: Any) -> AuditLine | Problem:
             if fields["version"] < 3:
                 fields |= {"fate": _old_fate(fields), "run": None, "pace": None}
         return msgspec.convert(fields, _TYPES[fields["type"]])
-    except (msgspec.ValidationError, ValueError, KeyError, TypeError, OverflowError):
-        return Problem()
+    except KeyError as error:
+        return damaged(f"{error} is missing or unknown")
+    except (msgspec.ValidationError, ValueError, TypeError, OverflowError) as error:
+        return damaged(error)
+
+
+def damaged(cause: object) -> Problem:
+    return Problem("damaged_line", f"it is no whole entry of an audit log ({shown(cause, 100)})")
 
 
 def _old_fate(fields: dict[str, Any]) -> Fate:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .._cli import files, output
 from .._cli.spool import Spool
-from .entries import AuditLine, FileLine, PauseLine, Problem, StartLine, parse
+from .entries import AuditLine, FileLine, PauseLine, Problem, StartLine, damaged, parse
 from .pace import LoggedPause
 from .recorded import RecordedFiles
 
@@ -99,6 +99,7 @@ def _lines_of(path: str, progress_label: str | None = None) -> Iterator[LogLine]
     number = 0
     try:
         for number, text in enumerate(files.lines(path, progress_label), 1):
+            text = text.removeprefix("\ufeff")  # each of several joined files may have the mark
             if stripped := text.strip():
                 yield LogLine(path, number, stripped, entry_of(text))
     except files.BrokenGzip as error:
@@ -111,5 +112,5 @@ def entry_of(text: str) -> AuditLine | Problem:
         return parse(json.loads(text))
     except (ValueError, RecursionError):
         if text.endswith("\n") or len(text) == files.MAX_LINE:
-            return Problem()
+            return damaged("not JSON")
         return Problem("torn_line", "the last line is cut short, as by a crash")

@@ -183,6 +183,36 @@ def test_the_headline_claims_only_what_the_tables_show(printed, headline):
     assert printed("table", lines).splitlines()[1] == headline
 
 
+@pytest.mark.parametrize("form", ["table", "html"])
+def test_the_report_itself_says_what_it_leaves_out(printed, form):
+    run = Run()
+    lines = [run.request(A + "/shop/1", 0), run.request(A + "/private", 1, fate="sent")]
+    assert f"Only URLs that start with {A}/shop are counted." in printed(form, lines, A + "/shop")
+    assert "Only URLs" not in printed(form, lines, A)
+    torn = [lines[0], lines[1][:100]]
+    assert "1 line of the log could not be read" in printed(form, torn)
+
+
+def test_joined_logs_may_each_have_a_byte_order_mark(printed):
+    lines = ["\ufeff" + Run(name).request(A, 0) for name in ("one", "two")]
+    document = json.loads(printed("json", lines))
+    assert (document["damage"], document["sites"][0]["sent"]) == ([], 2)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"status": 200', '"status": "200"', "got `str` - at `$.status`"),
+        ('"reason": "allowed"', '"reason": "Allowed"', "there is no reason 'Allowed'"),
+        ('"time"', '"when"', "'time' is missing"),
+        ("}\n", "},\n", "not JSON"),
+    ],
+)
+def test_a_line_that_another_program_rewrote_is_named_with_the_cause(printed, old, new, cause):
+    document = json.loads(printed("json", [Run().request(A, 0).replace(old, new)]))
+    assert cause in document["damage"][0]["detail"]
+
+
 def test_a_pause_binds_its_whole_group_even_if_its_site_is_left_out(reported):
     run = Run()
     lines = [

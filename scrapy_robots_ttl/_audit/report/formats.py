@@ -21,14 +21,14 @@ if TYPE_CHECKING:
 
 def _write_tables(report: "Report") -> None:
     """Each site, and last, where it stays in view, a table of them all."""
+    for limit in words.limits(report):
+        output.say(limit)
     overview: list[tuple[str, ...]] = []
     for site in report.sites():
         if overview:
             output.say()
         _print_site(site)
         overview.append(words.overview_row(site))
-    if not overview:
-        output.say(words.nothing_found(report.prefixes))
     if len(overview) > 1:
         output.say()
         output.table(words.OVERVIEW_HEADINGS, overview)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime, timezone
+from typing import TYPE_CHECKING
 
 from ..._gate.decision import Reason
 from ..._gate.passage import Fate
@@ -11,6 +12,9 @@ from ..entries import OWN_PACE, DecisionLine
 from ..log import UNCHECKED
 from ..pace import CLOCK_SLACK
 from .site import ANOTHER_SITE, FAILED, UNKNOWN, Change, Pace, Site
+
+if TYPE_CHECKING:
+    from .command import Report
 
 NOTHING = "-"
 #: The rules behind one outcome, and a diff, are cut after this many rows. JSON has them all.
@@ -289,7 +293,15 @@ def diff(change: Change) -> tuple[str, list[tuple[int, str, str]]]:
     return title, lines[:_MAX_ROWS]
 
 
-def nothing_found(prefixes: list[str]) -> str:
-    if prefixes:
-        return f"The logs hold no request for {' or '.join(prefixes)}."
-    return "The logs hold no request."
+def limits(report: "Report") -> Iterator[str]:
+    """What the report leaves out, so that no headline is taken for more than the logs show."""
+    prefixes = " or ".join(report.prefixes)
+    if not report.lines_counted:
+        yield (
+            f"The logs hold no request for {prefixes}." if prefixes else "The logs hold no request."
+        )
+    elif report.has_part_of_a_site:
+        yield f"Only URLs that start with {prefixes} are counted."
+    if report.damaged_lines:
+        lines = counted(report.damaged_lines, "line")
+        yield f"{lines} of the log could not be read, so requests may be missing."
