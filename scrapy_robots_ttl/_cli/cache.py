@@ -15,7 +15,7 @@ from .._robotstxt.agent import product_token
 from .._robotstxt.groups import Group
 from .._rules.loader import StoredOutage
 from .._rules.policy import is_in_date
-from .._rules.record import Record, unpack
+from .._rules.record import unpack
 from .._settings.config import Config
 from .._text import clock_time, duration, timestamp
 from ..stores import Store
@@ -120,60 +120,46 @@ def _origins_in(key: str) -> set[str]:
     return {origin_of(word) for word in key.split(" ")[:2] if is_http(word)}
 
 
-def _row(entry: dict[str, Any]) -> tuple[str, ...]:
-    delay = "-"
-    if entry["delay"]:
-        delay = f"{entry['delay']:g} s"
-    return entry["origin"], entry["state"], duration(entry["age"]), delay, entry["user_agent"]
-
-
 @contextmanager
 def _store_of(subject: Subject) -> Iterator[Store]:
-    with closing(_opened(subject)) as store:
-        try:
-            yield store
-        except Exception as error:  # a store of the user's own may raise anything
-            raise UsageError(f"the store {address(subject.config.store)} failed: {error}") from None
-
-
-def _opened(subject: Subject) -> Store:
-    """A SQLite file that is missing is empty, and is not created."""
     setting = subject.config.store
     if isinstance(setting, str) and setting.startswith("sqlite:///"):
         file = sqlite_file(setting)
         if file.parent.is_dir() and not file.exists():
-            return MemoryStore(1)
-    return open_store(setting, Crawler(Spider, subject.settings))
+            yield MemoryStore(1)  # a file that is missing is empty, and is not created
+            return
+    with closing(open_store(setting, Crawler(Spider, subject.settings))) as store:
+        try:
+            yield store
+        except Exception as error:  # a store of the user's own may raise anything
+            raise UsageError(f"the store {address(setting)} failed: {error}") from None
 
 
 def _entry(store: Store, key: str, config: Config) -> dict[str, Any]:
     origin, _, user_agent = key.partition(" ")
     now = time.time()
     data, age = store.get(key) or (b"", 0.0)
-    record = unpack(data, now - age)
-    entry: dict[str, Any] = {
+    record, state = unpack(data, now - age), "unreadable"
+    if record is not None:
+        state = (
+            "in date" if is_in_date(record, config.for_host(host_of(origin)), now) else "expired"
+        )
+    copy = record.copy if record else None
+    agent = product_token(config.robots_user_agent or user_agent)
+    return {
         "origin": origin,
         "user_agent": user_agent,
-        "state": _state(record, origin, config, now),
+        "state": state,
         "age": round(age, 3),
-        **dict.fromkeys(("delay", "denial", "status", "source", "fetched_at", "sha256")),
+        "delay": copy and Group(copy.body, agent).delay,
+        "denial": record and record.denial,
+        "status": copy and copy.status,
+        "source": copy and copy.source,
+        "fetched_at": copy and timestamp(copy.fetched_at),
+        "sha256": copy and copy.sha256,
     }
-    if record is None:
-        return entry
-    entry["denial"] = record.denial
-    if record.copy is not None:
-        agent = product_token(config.robots_user_agent or user_agent)
-        entry["delay"] = Group(record.copy.body, agent).delay
-        entry["status"] = record.copy.status
-        entry["source"] = record.copy.source
-        entry["fetched_at"] = timestamp(record.copy.fetched_at)
-        entry["sha256"] = record.copy.sha256
-    return entry
 
 
-def _state(record: Record | None, origin: str, config: Config, now: float) -> str:
-    if record is None:
-        return "unreadable"
-    if is_in_date(record, config.for_host(host_of(origin)), now):
-        return "in date"
-    return "expired"
+def _row(entry: dict[str, Any]) -> tuple[str, ...]:
+    delay = f"{entry['delay']:g} s" if entry["delay"] else "-"
+    return entry["origin"], entry["state"], duration(entry["age"]), delay, entry["user_agent"]
