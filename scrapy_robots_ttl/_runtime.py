@@ -9,6 +9,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from scrapy.utils.asyncio import call_later, is_asyncio_available
@@ -103,20 +104,29 @@ class Runtime:
         task.addBoth(done.callback)
         await self._as_awaitable(done)
 
-    async def within(self, seconds: float, work: Awaitable[T]) -> T:
-        """The result of *work*. After *seconds* it is cancelled, and TimeoutError is raised."""
+    async def within(
+        self, seconds: float, work: Awaitable[T], is_excused: Callable[[], bool] = lambda: False
+    ) -> T:
+        """The result of *work*. After *seconds* it is cancelled, and TimeoutError is raised.
+
+        A span at whose start or end it *is_excused* does not count, and another begins.
+        """
         has_timed_out = False
+        cancel_timer: Cancel
 
         async def run() -> T:
             return await work
 
-        def give_up() -> None:
-            nonlocal has_timed_out
-            has_timed_out = True
-            task.cancel()
+        def span_ended(was_excused: bool = False) -> None:
+            nonlocal has_timed_out, cancel_timer
+            if was_excused or is_excused():
+                cancel_timer = self.later(seconds, partial(span_ended, is_excused()))
+            else:
+                has_timed_out = True
+                task.cancel()
 
         task: Deferred[T] = self._as_deferred(run())
-        cancel_timer = self.later(seconds, give_up)
+        cancel_timer = self.later(seconds, span_ended)
         try:
             result: T = await self._as_awaitable(task)
         except (Exception, asyncio.CancelledError):
@@ -127,11 +137,6 @@ class Runtime:
         finally:
             cancel_timer()
         return result
-
-    def as_deferred(self, work: Coroutine[Any, Any, T]) -> Deferred[T]:
-        """For a callback of a Deferred, which cannot await."""
-        deferred: Deferred[T] = self._as_deferred(work)
-        return deferred
 
     async def together(self, works: Iterable[Coroutine[Any, Any, Any]]) -> None:
         for task in [self.spawn(work) for work in works]:

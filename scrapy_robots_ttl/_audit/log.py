@@ -44,7 +44,7 @@ class AuditLog:
         config, spider = crawl.config, crawl.crawler.spider or crawl.crawler.spidercls
         template = str(config.audit_log)
         self._crawl = crawl
-        self._about_crawl = _about_crawl(config, spider, crawl.rules.parser_name)
+        self._about_crawl = _about_crawl(config, spider, crawl.rules.parser.name)
         self._files_written: LRUCache[str, bool] = LRUCache(_MAX_FILES_REMEMBERED)
         self._last_id = 0
         self._last_time = ""

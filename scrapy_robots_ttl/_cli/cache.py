@@ -13,8 +13,7 @@ from .._origin import host_of, is_http, origin_of
 from .._pace.groups import pace_group_of
 from .._robotstxt.agent import product_token
 from .._robotstxt.groups import Group
-from .._rules.loader import StoredOutage
-from .._rules.policy import is_in_date
+from .._rules.policy import StoredOutage, is_in_date
 from .._rules.record import unpack
 from .._settings.config import Config
 from .._text import clock_time, duration, timestamp

@@ -22,7 +22,6 @@ from .._pace.backoff import PauseAsked
 from .._pace.link import QueueLink
 from .._pace.pacer import Pacer
 from .._pace.pauses import Pauses
-from .._rules.fetch import RobotsSource
 from .._rules.rules import Rules
 from .._runtime import Runtime, Wait
 from .._settings.config import Config
@@ -57,10 +56,8 @@ class Keeper(Protocol):
 
 
 class Crawl:
-    def __init__(
-        self, crawler: Crawler, config: Config, runtime: Runtime, source: RobotsSource | None = None
-    ) -> None:
-        """It starts no thread and no timer, and patches nothing. *source* replaces the fetcher."""
+    def __init__(self, crawler: Crawler, config: Config, runtime: Runtime) -> None:
+        """It starts no thread and no timer, and patches nothing."""
         self.crawler, self.config, self.runtime = crawler, config, runtime
         self.channels = channels = Channels(crawler, runtime)
         self.engine = engine = Engine(crawler)
@@ -86,7 +83,7 @@ class Crawl:
 
         self.store = store = open_client(crawler, runtime, config, channels)
         try:
-            self.rules = Rules(self, source)
+            self.rules = Rules(self)
         except BaseException:
             store.abandon()
             raise
@@ -98,7 +95,6 @@ class Crawl:
         self.down_sites = DownSites(self)
         self.alarms = Alarms(self)
         self.gate: Gate = Gate(self)
-        self.rules.on_evicted.append(self.pacer.rules_evicted)
         self.rules.on_challenge.append(partial(report.challenge, self))
 
     def abandon(self) -> None:

@@ -18,7 +18,6 @@ from .._origin import origin_of, without_credentials
 from .._rules.cache import DocumentCache, Pending
 from .._rules.context import Query
 from .._rules.effective import Document, EffectiveRules
-from .._rules.fetch import Fetched, Fetcher
 from .._rules.loader import Load
 from .._rules.outcome import NOT_TEXT, Denied, Failed, Outcome
 from .._rules.policy import RulesState
@@ -34,7 +33,6 @@ _MAX_LICENSES = 5
 #: What parsed files may take, counted by their bodies.
 _MAX_PARSED_BYTES = 2 * 1024 * 1024
 _OVERHEAD_BYTES = 1000
-_ENTRY_BYTES = 4000
 _MAX_ORIGINS = 10_000
 #: A tdmrep.json that failed says nothing for this long, and is then asked for again.
 _RETRY_SECONDS = 300.0
@@ -45,57 +43,7 @@ _ABSENT = ("HTTP 404", "HTTP 410", "HTTP 403", _WEB_PAGE)
 Waiter = Callable[[Pending], Awaitable[None]]
 
 
-class _FileCache(DocumentCache[RobotsFile, Document[RobotsFile]]):
-    """It holds copies as they came, since what a file says depends on the origin that names it."""
-
-    def __init__(self, crawl: Crawl) -> None:
-        super().__init__(crawl.rules, "usage_file", crawl.config.cache_bytes // 4)
-        self._fetcher, self._closer = Fetcher(crawl.rules), crawl.closer
-
-    async def fetch(self, load: Load, previous: RobotsFile | None) -> Fetched:
-        return await self._fetcher.fetch(load.query.origin, load.context, previous, load.query.url)
-
-    def interpret(self, load: Load, outcome: Outcome, last_good: RobotsFile | None) -> Outcome:
-        """A known reservation is guarded as the rules of robots.txt are.
-
-        Where none is known, a site that fails to give a tdmrep.json does not use that protocol,
-        and a licence that is not even text, such as a PDF file, is no RSL document.
-        """
-        is_known = last_good is not None and self.has_rules(last_good, load)
-        if is_known or not (_is_tdmrep(load) or outcome == NOT_TEXT):
-            return super().interpret(load, outcome, last_good)
-        if isinstance(outcome, RobotsFile) or self._closer.is_halted or load.is_cancelled:
-            return outcome  # a fetch that our own close has cut short is no word from the site
-        now = self._runtime.time()
-        if outcome == NOT_TEXT:
-            return RobotsFile(b"", load.name, 200, now)
-        if isinstance(outcome, Failed) and load.settings.failure_policy is FailurePolicy.CLOSED:
-            return outcome
-        # It is stored as a file that is absent, with the cause for a body.
-        max_age = None if isinstance(outcome, Denied) else _RETRY_SECONDS
-        return RobotsFile(shown(outcome.reason).encode(), load.name, 404, now, max_age=max_age)
-
-    def has_rules(self, copy: RobotsFile, load: Load) -> bool:
-        if _is_tdmrep(load):
-            return copy.is_file and tdmrep.TdmRep(copy.body).reserves_anything
-        return rsl.is_rsl(copy.body)
-
-    def is_genuine(self, copy: RobotsFile, load: Load) -> bool:
-        is_flawless = _is_tdmrep(load) and tdmrep.TdmRep(copy.body).problem is None
-        return is_flawless or self.has_rules(copy, load)
-
-    def parse(self, copy: RobotsFile, user_agent: str) -> RobotsFile:
-        return copy
-
-    def weigh(self, parsed: RobotsFile | None) -> int:
-        return _ENTRY_BYTES + (2 * len(parsed.body) if parsed else 0)
-
-
-def _is_tdmrep(load: Load) -> bool:
-    return load.name.endswith(tdmrep.PATH)
-
-
-class _Loaded(NamedTuple):
+class _Gathered(NamedTuple):
     files: tuple[UsageFile, ...]
     #: What the cache was asked for them.
     queries: list[Query]
@@ -103,19 +51,58 @@ class _Loaded(NamedTuple):
     good_until: float
 
 
-class UsageFiles:
+class UsageFiles(DocumentCache[Document[RobotsFile]]):
+    """It holds copies as they came, since what a file says depends on the origin that names it."""
+
     def __init__(self, crawl: Crawl) -> None:
-        self.cache = _FileCache(crawl)
-        self._channels, self._runtime = crawl.channels, crawl.runtime
+        super().__init__(crawl, Document, "usage_file", crawl.config.cache_bytes // 4)
         kinds, self._purposes = crawl.config.usage_files, crawl.config.usage_policy.purposes
         self._reads_tdmrep = UsageFileKind.TDMREP in kinds and self._purposes & tdmrep.PURPOSES
         self._reads_rsl = UsageFileKind.RSL in kinds
         #: So that each file is parsed once. Equal files are equal keys.
         self._parsed: LRUCache[UsageFile, UsageFile] = LRUCache(_MAX_PARSED_BYTES, _weight)
         #: So that a request need not gather its files one by one.
-        self._loaded: LRUCache[Hashable, _Loaded] = LRUCache(_MAX_PARSED_BYTES, _total_weight)
+        self._gathered: LRUCache[Hashable, _Gathered] = LRUCache(_MAX_PARSED_BYTES, _total_weight)
         #: By origin, the files that its latest request went by.
         self._asked: LRUCache[str, list[Query]] = LRUCache(_MAX_ORIGINS)
+
+    # Usage files as a kind of document
+
+    def interpret(self, load: Load, outcome: Outcome, last_good: RobotsFile | None) -> Outcome:
+        """A known reservation is guarded as the rules of robots.txt are.
+
+        Where none is known, a site that fails to give a tdmrep.json does not use that protocol,
+        and a licence that is not even text, such as a PDF file, is no RSL document.
+        """
+        is_known = last_good is not None and self._has_rules(last_good, load)
+        if is_known or not (_is_tdmrep(load) or outcome == NOT_TEXT):
+            return super().interpret(load, outcome, last_good)
+        if isinstance(outcome, RobotsFile) or self.crawl.closer.is_halted or load.is_cancelled:
+            return outcome  # a fetch that our own close has cut short is no word from the site
+        now = self._runtime.time()
+        if outcome == NOT_TEXT:
+            return RobotsFile(b"", load.query.name, 200, now)
+        if isinstance(outcome, Failed) and load.settings.failure_policy is FailurePolicy.CLOSED:
+            return outcome
+        # It is stored as a file that is absent, with the cause for a body.
+        max_age = None if isinstance(outcome, Denied) else _RETRY_SECONDS
+        return RobotsFile(
+            shown(outcome.reason).encode(), load.query.name, 404, now, max_age=max_age
+        )
+
+    def _has_rules(self, copy: RobotsFile, load: Load) -> bool:
+        if _is_tdmrep(load):
+            return copy.is_file and tdmrep.TdmRep(copy.body).reserves_anything
+        return rsl.is_rsl(copy.body)
+
+    def _is_genuine(self, copy: RobotsFile, load: Load) -> bool:
+        is_flawless = _is_tdmrep(load) and tdmrep.TdmRep(copy.body).problem is None
+        return is_flawless or self._has_rules(copy, load)
+
+    def _parse(self, copy: RobotsFile, user_agent: str) -> tuple[RobotsFile, int]:
+        return copy, 2 * len(copy.body)
+
+    # Those that apply to a page
 
     async def add_to(self, query: Query, rules: EffectiveRules, wait: Waiter) -> EffectiveRules:
         """*rules* with the tdmrep.json and RSL documents that apply beside them."""
@@ -123,11 +110,11 @@ class UsageFiles:
             return rules
         # Each new copy of robots.txt, which may name other documents, has a good_until of its own.
         key = (query.origin, query.user_agent, query.has_login, rules.good_until)
-        loaded = self._loaded.get(key)
-        if loaded is None or self._runtime.time() >= loaded.good_until:
-            rules, loaded = await self._load(self._beside(rules), query, rules, wait)
-            self._loaded[key] = loaded
-        return self._with_files(rules, loaded)
+        gathered = self._gathered.get(key)
+        if gathered is None or self._runtime.time() >= gathered.good_until:
+            rules, gathered = await self._gather(self._beside(rules), query, rules, wait)
+            self._gathered[key] = gathered
+        return self._with_files(rules, gathered)
 
     async def attached_to(
         self, page_url: str, tags: PageTags, query: Query, rules: EffectiveRules, wait: Waiter
@@ -141,10 +128,10 @@ class UsageFiles:
         )
         wanted = [replace(page, body=body) for body in tags.licenses if body]
         wanted += self._licenses(tags.license_links, page.url, rules)
-        return self._with_files(*await self._load(wanted, query, alone, wait))
+        return self._with_files(*await self._gather(wanted, query, alone, wait))
 
-    def seconds_until_due(self, origin: str) -> list[float]:
-        return list(map(self.cache.seconds_until_due, self._asked.get(origin, ())))
+    def seconds_until_all_due(self, origin: str) -> list[float]:
+        return list(map(self.seconds_until_due, self._asked.get(origin, ())))
 
     def _beside(self, rules: EffectiveRules) -> list[UsageFile]:
         wanted = []
@@ -174,9 +161,9 @@ class UsageFiles:
             missing = "robots.txt disallows it"
         return UsageFile(kind, url, rules.origin, self._purposes, missing=missing)
 
-    async def _load(
+    async def _gather(
         self, wanted: list[UsageFile], for_page: Query, rules: EffectiveRules, wait: Waiter
-    ) -> tuple[EffectiveRules, _Loaded]:
+    ) -> tuple[EffectiveRules, _Gathered]:
         """*rules* come back in the state of a file that cannot be read, if there is one.
 
         A file that is inline, or known to be missing, is not fetched.
@@ -190,10 +177,10 @@ class UsageFiles:
             has_login = for_page.has_login and origin_of(file.url) == for_page.origin
             query = replace(for_page, url=file.url, has_login=has_login)
             asked.append(replace(query, page=None))
-            found = self.cache.consult(query)
+            found = self.consult(query)
             while isinstance(found, Pending):
                 await wait(found)
-                found = self.cache.consult(query, found.load)
+                found = self.consult(query, found.load)
             good_until = min(good_until, found.good_until if found.trouble is None else 0)
             if found.state not in (RulesState.UNAVAILABLE, RulesState.OPEN):
                 files.append(self._parse_once(_as_found(file, found), rules))
@@ -201,11 +188,11 @@ class UsageFiles:
                 rules = replace(
                     rules, state=found.state, trouble=found.trouble, unreadable=file.url
                 )
-        return rules, _Loaded(tuple(files), asked, good_until)
+        return rules, _Gathered(tuple(files), asked, good_until)
 
-    def _with_files(self, rules: EffectiveRules, loaded: _Loaded) -> EffectiveRules:
-        self._asked[rules.origin] = loaded.queries
-        return replace(rules, usage_files=loaded.files)
+    def _with_files(self, rules: EffectiveRules, gathered: _Gathered) -> EffectiveRules:
+        self._asked[rules.origin] = gathered.queries
+        return replace(rules, usage_files=gathered.files)
 
     def _parse_once(self, file: UsageFile, rules: EffectiveRules) -> UsageFile:
         parsed = self._parsed.get(file)
@@ -226,6 +213,10 @@ class UsageFiles:
         message = f"{shown(file.url)} cannot be used: {shown(problem).rstrip('.')}. {then}."
         topic = (file.origin, file.kind, problem)
         self._channels.log_once(logging.WARNING, "faulty usage files", topic, message)
+
+
+def _is_tdmrep(load: Load) -> bool:
+    return load.query.name.endswith(tdmrep.PATH)
 
 
 def _as_found(file: UsageFile, found: Document[RobotsFile]) -> UsageFile:
@@ -256,5 +247,5 @@ def _weight(file: UsageFile) -> int:
     return min(len(file.body) + _OVERHEAD_BYTES, _MAX_PARSED_BYTES)
 
 
-def _total_weight(loaded: _Loaded) -> int:
-    return min(_OVERHEAD_BYTES + sum(map(_weight, loaded.files)), _MAX_PARSED_BYTES)
+def _total_weight(gathered: _Gathered) -> int:
+    return min(_OVERHEAD_BYTES + sum(map(_weight, gathered.files)), _MAX_PARSED_BYTES)

@@ -1,8 +1,7 @@
 """Who asks for a page: the User-Agent that the site will see, its login and its proxy."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
 
 from cachetools import LRUCache
 from scrapy import Request
@@ -35,7 +34,7 @@ class FetchContext:
     #: False while a middleware may still change that header.
     is_final: bool = False
     #: The page's proxy, bind address and download handler.
-    meta: dict[str, object] | None = None
+    meta: dict[str, object] = field(default_factory=dict)
     proxy_authorization: bytes | None = None
     login: Login | None = None
     #: The site that has led us to this origin, if no page of the spider's has.
@@ -61,8 +60,17 @@ class Query:
     url: str | None = None
 
     @property
+    def name(self) -> str:
+        """What the document is kept under."""
+        return self.url or self.origin
+
+    @property
     def key(self) -> tuple[str, str]:
         return self.url or self.origin, product_token(self.user_agent)
+
+    @property
+    def file_url(self) -> str:
+        return self.url or f"{self.origin}/robots.txt"
 
     def context(self, earlier: FetchContext) -> FetchContext:
         """How to fetch the rules. *earlier* is how they were fetched the last time."""
@@ -72,29 +80,12 @@ class Query:
         # A page with no login does not undo an earlier one: the file would turn into a 401.
         login = earlier.login
         if self.has_login:
-            login = Login(
-                self.origin, page.headers.get(b"Authorization"), _meta_of(page, _LOGIN_META)
-            )
-        route = _meta_of(page, _ROUTE_META)
-        proxy_authorization = None
-        if route.get("proxy"):
-            proxy_authorization = page.headers.get(b"Proxy-Authorization")
-        context = FetchContext(
-            user_agent_of(page),
-            self.is_final,
-            route or None,
-            proxy_authorization,
-            login,
-            led_by=page.meta.get(OFF_SITE_KEY),
-            timeout=earlier.timeout,
-        )
-        return context if route or login else _shared(context)
-
-
-@lru_cache(maxsize=64)
-def _shared(context: FetchContext) -> FetchContext:
-    """Most hosts are fetched alike, and need no object each."""
-    return context
+            authorization = page.headers.get(b"Authorization")
+            login = Login(self.origin, authorization, _meta_of(page, _LOGIN_META))
+        route, led_by = _meta_of(page, _ROUTE_META), page.meta.get(OFF_SITE_KEY)
+        for_proxy = page.headers.get(b"Proxy-Authorization") if route.get("proxy") else None
+        user_agent, timeout = user_agent_of(page), earlier.timeout
+        return FetchContext(user_agent, self.is_final, route, for_proxy, login, led_by, timeout)
 
 
 class UserAgents:
@@ -126,9 +117,7 @@ class UserAgents:
 
 def user_agent_of(request: Request) -> str | None:
     header = request.headers.get(b"User-Agent")
-    if header is None:
-        return None
-    return header.decode("utf-8", "replace")
+    return None if header is None else header.decode("utf-8", "replace")
 
 
 def has_login(page: Request, origin: str) -> bool:

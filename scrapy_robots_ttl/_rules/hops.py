@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING
 
 from scrapy import Request, signals
 from scrapy.exceptions import IgnoreRequest, StopDownload
 from scrapy.http import Headers, Response
 from scrapy.http.request import NO_CALLBACK
-from scrapy.utils.defer import maybe_deferred_to_future
-from twisted.internet.defer import Deferred
 
 from .._origin import origin_of
-from .._runtime import Cancel
+from .._robotstxt.lines import is_text
 from .._text import headers_as_text
 from .body import Body
 from .context import OFF_SITE_KEY, FetchContext, user_agent_of
-from .outcome import Failed
 from .record import RobotsFile
 from .walls import is_wall
 
 if TYPE_CHECKING:
     from .._gate.crawl import Crawl
+    from .loader import Load
 
 #: In the meta of our own requests, with a secret as its value.
 FETCH_KEY = "_robots_ttl_fetch"
@@ -50,17 +46,10 @@ _HARMLESS = frozenset(
 _FOR_A_PROXY = (b"proxy-", b"x-crawlera-", b"zyte-")
 #: Our own time-out comes this much after the handler's, whose error says more.
 _GRACE_SECONDS = 0.25
-_STUCK = (
-    "a downloader middleware kept the request for {seconds:.3g} s. If it waits for a login at this "
-    "site, have it let requests with the callback NO_CALLBACK pass, or give the login's request "
-    "the meta key dont_obey_robotstxt"
-)
 
 
 class CrawlIsOver(Exception):
     """The engine takes no more downloads, which says nothing of the site."""
-
-    failure = Failed("the crawl has stopped")
 
 
 @dataclass(slots=True)
@@ -68,27 +57,18 @@ class Hop:
     """One request of a fetch: the first, or one after a redirect."""
 
     url: str
-    #: The origin whose rules are wanted.
-    origin: str
+    load: Load
     context: FetchContext
-    #: The copy whose validators go with the request.
-    to_revalidate: RobotsFile | None
     timeout: float
-    #: A request for a usage file is checked and paced like a page. One for robots.txt is not.
-    is_usage_file: bool = False
     #: What earlier hops of this fetch have set for this URL.
     cookie: bytes | None = None
     #: Whether a usage file's request is with us, such as for its host's turn, and no middleware.
     is_in_gate: Callable[[], bool] = lambda: False
-    #: When its time began to run.
-    since: float = 0.0
-    #: None once it has timed out.
-    cancel_timer: Cancel | None = None
+    deadline: float = 0.0
     request: Request = field(init=False)
 
     # What happened on the wire, before any middleware saw it
-    sent_as: str | None = None
-    had_login: bool = False
+    was_sent: bool = False
     had_proxy: bool = False
     response: Response | None = None
     headers: dict[str, str] = field(default_factory=dict)
@@ -99,9 +79,23 @@ class Hop:
     error: Exception | None = None
 
     @property
+    def is_usage_file(self) -> bool:
+        """Its request is checked and paced like a page. One for robots.txt is not."""
+        return self.load.query.url is not None
+
+    @property
+    def to_revalidate(self) -> RobotsFile | None:
+        """The copy whose validators go with the request."""
+        copy = self.load.last_good
+        if copy is None or copy.source != self.url or not (copy.etag or copy.last_modified):
+            return None
+        # A store may hold a body that is not text, which a 304 must not keep in force.
+        return copy if is_text(copy.body) else None
+
+    @property
     def site(self) -> str:
         """The origin that the crawl's headers are meant for."""
-        return self.context.led_by or self.origin
+        return self.context.led_by or self.load.query.origin
 
     @property
     def is_off_site(self) -> bool:
@@ -126,45 +120,31 @@ class HopDownloader:
         """Fill in the hop's response and body, or its error."""
         secret = secrets.token_hex(8)
         hop.request, hop.error = _request(hop, secret), None
-        self._begin(secret, hop)
+        # Listen only while a fetch is under way, since each handler costs every page some time.
+        if not self._hops:
+            self._crawler.signals.connect(self._headers_received, signals.headers_received)
+            self._crawler.signals.connect(self._bytes_received, signals.bytes_received)
+        self._hops[secret] = hop
         try:
-            response = await self._through_middlewares(hop)
+            # Scrapy's time-out leaves out the middlewares, and some handlers apply it to each
+            # read, which a dripping body never exceeds. Ours leaves out the time in the gate.
+            hop.deadline = self._runtime.monotonic() + hop.timeout
+            download = self._crawler.engine.download_async(hop.request)
+            seconds = hop.timeout + _GRACE_SECONDS
+            response = await self._runtime.within(seconds, download, lambda: hop.is_in_gate())
             if hop.response is None:  # a middleware answered in the site's place
                 hop.body = None
                 self._take(hop, response)
         except Exception as error:
-            if isinstance(error, RuntimeError) and hop.sent_as is None and self._closer.is_closing:
+            if isinstance(error, RuntimeError) and not hop.was_sent and self._closer.is_closing:
                 raise CrawlIsOver from error
             if hop.response is None:  # or else a middleware only objected to what the site said
                 hop.error = error
         finally:
-            self._end(secret)
-
-    async def _through_middlewares(self, hop: Hop) -> Response:
-        hop.since = self._runtime.monotonic()
-        task = self._runtime.as_deferred(self._crawler.engine.download_async(hop.request))
-        self._watch(hop, task, was_in_gate=True)
-        try:
-            return await maybe_deferred_to_future(task)
-        except (Exception, asyncio.CancelledError):
-            if hop.cancel_timer is not None:
-                raise
-            words = _STUCK if hop.sent_as is None else "it took longer than {seconds:.3g} s"
-            raise TimeoutError(words.format(seconds=hop.timeout)) from None
-        finally:
-            if hop.cancel_timer is not None:
-                hop.cancel_timer()
-
-    def _watch(self, hop: Hop, task: Deferred[Response], was_in_gate: bool) -> None:
-        """Scrapy's time-out leaves out the middlewares, and some handlers apply it to each read,
-        which a dripping body never exceeds. Ours leaves out the time in the gate."""
-        is_in_gate = hop.is_in_gate()
-        if is_in_gate or was_in_gate:
-            look_again = partial(self._watch, hop, task, is_in_gate)
-            hop.cancel_timer = self._runtime.later(hop.timeout + _GRACE_SECONDS, look_again)
-        else:
-            hop.cancel_timer = None
-            task.cancel()
+            del self._hops[secret]
+            if not self._hops:
+                self._crawler.signals.disconnect(self._headers_received, signals.headers_received)
+                self._crawler.signals.disconnect(self._bytes_received, signals.bytes_received)
 
     async def send(
         self, download: Callable[[Request], Awaitable[Response]], request: Request
@@ -177,11 +157,13 @@ class HopDownloader:
         hop.had_proxy = bool(request.meta.get("proxy"))
         self.all_had_proxy = hop.had_proxy and self.all_had_proxy is not False
         _undo_middlewares(hop, request.headers)
-        hop.sent_as = user_agent_of(request) or ""
-        hop.had_login = b"Authorization" in request.headers
+        hop.was_sent = True
+        hop.load.sent_login |= b"Authorization" in request.headers
+        if hop.load.sent_user_agent is None:
+            hop.load.sent_user_agent = user_agent_of(request) or ""
 
         if hop.is_usage_file:  # its download slot would go on with it, though the fetch gave up
-            hop.since = self._runtime.monotonic()
+            hop.deadline = self._runtime.monotonic() + hop.timeout
             response = await self._runtime.within(hop.timeout + _GRACE_SECONDS, download(request))
         else:
             response = await download(request)
@@ -191,32 +173,16 @@ class HopDownloader:
     def _take(self, hop: Hop, response: Response) -> None:
         hop.response, hop.headers = response, headers_as_text(response.headers)
         hop.is_wall = is_wall(response.status, response.headers, response.body)
-        hop.body = hop.body or self._new_body(hop.headers)
+        hop.body = hop.body or Body(hop.headers.get("content-encoding", ""), self._max_bytes)
         if not hop.body.received:  # not every download handler sends bytes_received
             hop.body.feed(response.body)
         # Or Scrapy's middleware would inflate the body again, with no bound.
         response.headers.pop(b"Content-Encoding", None)
 
-    def _begin(self, secret: str, hop: Hop) -> None:
-        # Listen only while a fetch is under way, since each handler costs every page some time.
-        if not self._hops:
-            self._crawler.signals.connect(self._headers_received, signals.headers_received)
-            self._crawler.signals.connect(self._bytes_received, signals.bytes_received)
-        self._hops[secret] = hop
-
-    def _end(self, secret: str) -> None:
-        del self._hops[secret]
-        if not self._hops:
-            self._crawler.signals.disconnect(self._headers_received, signals.headers_received)
-            self._crawler.signals.disconnect(self._bytes_received, signals.bytes_received)
-
-    def _new_body(self, headers: dict[str, str]) -> Body:
-        return Body(headers.get("content-encoding", ""), self._max_bytes)
-
     def _headers_received(self, headers: Headers, body_length: object, request: Request) -> None:
         if hop := self.hop_of(request):
-            hop.body = self._new_body(headers_as_text(headers))
-            hop.announced_length = body_length
+            encoding = headers_as_text(headers).get("content-encoding", "")
+            hop.body, hop.announced_length = Body(encoding, self._max_bytes), body_length
 
     def _bytes_received(self, data: bytes, request: Request) -> None:
         hop = self.hop_of(request)
@@ -249,7 +215,7 @@ def _request(hop: Hop, secret: str) -> Request:
     return Request(
         hop.url,
         headers={name: value for name, value in headers.items() if value},
-        meta=meta | (hop.context.meta or {}) | (login.meta if login else {}),
+        meta=meta | hop.context.meta | (login.meta if login else {}),
         callback=NO_CALLBACK,
         dont_filter=True,
     )

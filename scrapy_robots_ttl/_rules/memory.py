@@ -3,19 +3,20 @@
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from .context import FetchContext
+from .effective import Document
 from .record import Record
 
-D = TypeVar("D")
+D = TypeVar("D", bound=Document[Any])
 #: An origin or a usage file's URL, and a product token: a site may serve each crawler its own file.
 Key = tuple[str, str]
 #: About 1,700 rules. Of a thousand real files, the longest has 700 for one agent.
 _LARGE_BYTES = 1024 * 1024
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Entry(Generic[D]):
     record: Record
     #: What requests go by while the record is in date.
@@ -23,6 +24,16 @@ class Entry(Generic[D]):
     #: How it was fetched, for a refresh that no page causes.
     context: FetchContext
     weight: int
+
+    def seconds_left(self, now: float) -> float:
+        """0 once it is out of date, and if the clock was set back, which hides its true age."""
+        until = self.document.good_until
+        return until - now if self.record.checked_at <= now < until else 0
+
+
+class _Pool(OrderedDict[Key, Entry[D]]):
+    room = 0
+    has_overflowed = False
 
 
 class Memory(Generic[D]):
@@ -32,41 +43,29 @@ class Memory(Generic[D]):
     too slow to parse to be evicted by those.
     """
 
-    def __init__(
-        self, max_bytes: int, max_large_bytes: int, evicted: Callable[[str], object] | None
-    ) -> None:
-        self.ordinary: OrderedDict[Key, Entry[D]] = OrderedDict()
-        self._large: OrderedDict[Key, Entry[D]] = OrderedDict()
-        #: Whether an ordinary entry, and a large one, has had to make room.
-        self.has_overflowed = self.large_have_overflowed = False
-        #: By whether it is for large entries.
-        self._room = {False: max_bytes, True: max_large_bytes}
-        self._evicted = evicted
+    def __init__(self, max_bytes: int, max_large_bytes: int, evicted: Callable[[str], None]):
+        self.ordinary, self.large, self._evicted = _Pool[D](), _Pool[D](), evicted
+        self.ordinary.room, self.large.room = max_bytes, max_large_bytes
 
     def get(self, key: Key) -> Entry[D] | None:
-        for pool in (self.ordinary, self._large):
+        for pool in (self.ordinary, self.large):
             if key in pool:
                 pool.move_to_end(key)
                 return pool[key]
         return None
 
     def put(self, key: Key, entry: Entry[D]) -> None:
-        self._remove(key)
-        is_large = entry.weight > _LARGE_BYTES
-        pool = self._large if is_large else self.ordinary
-        self._room[is_large] -= entry.weight
-        while self._room[is_large] < 0 and pool:
-            self.evict(next(iter(pool)))
+        for pool in (self.ordinary, self.large):
+            if key in pool:
+                pool.room += pool.pop(key).weight
+        pool = self.large if entry.weight > _LARGE_BYTES else self.ordinary
+        pool.room -= entry.weight
+        while pool.room < 0 and pool:
+            self.evict_oldest(pool)
         pool[key] = entry
 
-    def evict(self, key: Key) -> None:
-        self.has_overflowed |= key in self.ordinary
-        self.large_have_overflowed |= key in self._large
-        self._remove(key)
-        if self._evicted is not None:
-            self._evicted(key[0])
-
-    def _remove(self, key: Key) -> None:
-        entry = self.ordinary.pop(key, None) or self._large.pop(key, None)
-        if entry is not None:
-            self._room[entry.weight > _LARGE_BYTES] += entry.weight
+    def evict_oldest(self, pool: _Pool[D]) -> None:
+        (name, _), entry = pool.popitem(last=False)
+        pool.room += entry.weight
+        pool.has_overflowed = True
+        self._evicted(name)

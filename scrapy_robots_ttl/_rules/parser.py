@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from functools import cache
 from weakref import WeakValueDictionary
 
+from pydispatch.dispatcher import getAllReceivers
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.http import TextResponse
@@ -13,6 +15,7 @@ from scrapy.utils.python import to_unicode
 
 from .._robotstxt.agent import product_token
 from .._robotstxt.groups import Group, ReservationReader
+from .context import Query
 from .effective import ParsedFile
 from .record import RobotsFile
 
@@ -42,8 +45,7 @@ class _OurParser(RobotParser):
     """What a ``robots_parsed`` handler gets: our reading, for any agent that it asks about."""
 
     def __init__(self, body: bytes) -> None:
-        self._body = body
-        self._groups: dict[str, Group] = {}
+        self._group = cache(lambda agent: Group(body, product_token(to_unicode(agent))))
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, robotstxt_body: bytes) -> _OurParser:
@@ -59,12 +61,6 @@ class _OurParser(RobotParser):
         """From Scrapy 2.20, a SitemapSpider may get its sitemaps from here alone."""
         return self._group("*").sitemaps
 
-    def _group(self, user_agent: str | bytes) -> Group:
-        token = product_token(to_unicode(user_agent))
-        if token not in self._groups:
-            self._groups[token] = Group(self._body, token)
-        return self._groups[token]
-
 
 class Parser:
     def __init__(self, crawler: Crawler) -> None:
@@ -72,8 +68,10 @@ class Parser:
         #: Set by a crawl with a purpose.
         self.reservations: ReservationReader | None = None
         self._class = load_object(crawler.settings["ROBOTSTXT_PARSER"])
-        self.is_foreign = self._class is not ProtegoRobotParser
-        if self.is_foreign:
+        #: Set if it is another than Scrapy's default, which we stand in for.
+        self.name: str | None = None
+        if self._class is not ProtegoRobotParser:
+            self.name = str(crawler.settings["ROBOTSTXT_PARSER"])
             build_from_crawler(self._class, crawler, b"")  # a missing library shows at start
         self._alive: WeakValueDictionary[tuple[str, str], Group] = WeakValueDictionary()
 
@@ -81,33 +79,28 @@ class Parser:
         """Origins that serve the same bytes share one group, and so do a copy and its refresh."""
         key = (copy.sha256, product_token(user_agent))
         group = self._alive.get(key)
-        if group is None:
-            if self.is_foreign:
-                group = _ForeignGroup(copy.body, user_agent, self.reservations, self._foreign(copy))
-            else:
-                group = Group(copy.body, key[1], self.reservations)
+        if group is None and self.name is None:
+            group = self._alive[key] = Group(copy.body, key[1], self.reservations)
+        elif group is None:
+            try:
+                parser = build_from_crawler(self._class, self._crawler, copy.body)
+            except Exception as error:
+                reason = f"ROBOTSTXT_PARSER failed on it ({type(error).__name__}: {error})"
+                raise ParserError(reason) from error
+            group = _ForeignGroup(copy.body, user_agent, self.reservations, parser)
             self._alive[key] = group
         return group
 
-    def _foreign(self, copy: RobotsFile) -> RobotParser:
-        try:
-            parser: RobotParser = build_from_crawler(self._class, self._crawler, copy.body)
-        except Exception as error:
-            reason = f"ROBOTSTXT_PARSER failed on it ({type(error).__name__}: {error})"
-            raise ParserError(reason) from error
-        return parser
-
-    async def announce(self, parsed: ParsedFile, request: Request) -> None:
-        """Send Scrapy's own signal robots_parsed."""
+    async def announce(self, parsed: ParsedFile, query: Query) -> None:
+        """Send Scrapy's own signal robots_parsed, if anyone listens."""
         signal = getattr(signals, "robots_parsed", None)  # from Scrapy 2.18
-        if signal is None:
+        if signal is None or not any(getAllReceivers(self._crawler.signals.sender, signal)):
             return
-        if isinstance(parsed.group, _ForeignGroup):
-            parser = parsed.group.parser
-        else:
-            parser = _OurParser(parsed.copy.body)
-        copy = parsed.copy  # it may come from a store, so the site's own response is not at hand
+        copy, group = parsed.copy, parsed.group
+        parser = group.parser if isinstance(group, _ForeignGroup) else _OurParser(copy.body)
+        # The copy may come from a store, so the site's own response is not at hand.
         response = TextResponse(copy.source, status=copy.status, body=copy.body, encoding="utf-8")
+        request = query.page or Request(query.file_url)
         await self._crawler.signals.send_catch_log_async(
             signal, robotparser=parser, request=request, response=response
         )

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Literal, NamedTuple
+
+import msgspec
 
 from .._settings.words import FailurePolicy, HostSettings
 from .outcome import Failed
@@ -11,6 +14,8 @@ _SHORTEST_MAX_AGE = 60.0
 _LONGEST_BACK_OFF = 300.0
 #: An outage that nobody has tried for this long past its time is over. A failure starts a new one.
 FORGET_OUTAGE_SECONDS = 120.0
+#: A timer may fire this much before a clock, ours or the store's, says that it is due.
+EARLY_SECONDS = 0.02
 
 
 class RulesState(Enum):
@@ -22,7 +27,6 @@ class RulesState(Enum):
     OPEN = auto()  # there are no rules to go by, and the policy allows
     UNAVAILABLE = auto()  # there are no rules to go by, and the hold is over
     NOT_CONSULTED = auto()  # the request is exempt
-    HOLD = auto()  # wait for the next try
 
 
 @dataclass(slots=True)
@@ -34,17 +38,41 @@ class Outage:
     back_off: float
     retry_at: float
     last: Failed
-    #: Whether requests that have nothing to go by wait for the next try, and when the last is due.
-    holds: bool = False
+    #: If requests that have nothing to go by wait for the next try: when the last one is due.
     hold_ends: float = 0.0
-    #: The site has done nothing wrong, so no policy lets pages out.
     is_our_fault: bool = False
     #: A record exists, so after its eviction from memory the store is worth asking.
     has_record: bool = False
-    #: Whether the last try had a login.
+    #: Of the last try: whether it had a login, and whether the site's last answer then stood in.
     with_login: bool = False
-    #: What the policy made of the last failure, at the time.
-    led_to: RulesState = RulesState.HOLD
+    has_stand_in: bool = False
+
+
+class StoredOutage(NamedTuple):
+    """Its times are seconds from when it was stored, since the workers' clocks need not agree."""
+
+    format: Literal[1]
+    reason: str
+    hopeless: bool
+    back_off: float
+    wait: float
+    lasted: float
+    #: Earlier releases did not store it. There it shows as a wait that exceeds the back-off.
+    retry_after: float | None = None
+    next_timeout: float = 0.0
+
+    @classmethod
+    def of(cls, value: object) -> "StoredOutage | None":
+        try:
+            return msgspec.convert(value, cls)
+        except msgspec.ValidationError:
+            return None
+
+    def retry_after_left(self, age: float) -> float:
+        named = self.retry_after
+        if named is None:
+            named = self.wait if self.wait > self.back_off else 0.0
+        return max(named - age, 0.0)
 
 
 def lifetime(record: Record, settings: HostSettings) -> float:
@@ -83,9 +111,9 @@ def plan_hold(outage: Outage, tried_at: float, hold: float, max_delay: float) ->
     if failure.hopeless or not hold:
         return
     if failure.retry_after and outage.retry_at <= outage.since + max_delay:
-        outage.holds, outage.hold_ends = True, max(ends, outage.retry_at)
+        outage.hold_ends = max(ends, outage.retry_at)
     elif tried_at < ends and failure.retry_after <= max(ends - outage.failed_at, 0):
-        outage.holds, outage.hold_ends = True, max(ends, outage.failed_at)
+        outage.hold_ends = max(ends, outage.failed_at)
         # A try that may well hang past the end would only put off the last one.
         if outage.retry_at + failure.next_timeout > ends:
             outage.retry_at = outage.hold_ends

@@ -6,10 +6,11 @@ import math
 import zlib
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Literal
 from urllib.parse import quote
 
-FORMAT = 1
+import msgspec
+
 _LARGEST_BODY = 1 << 30
 
 
@@ -65,71 +66,55 @@ def key_of(origin: str, user_agent: str, kind: str = "") -> str:
     return f"{origin} {user_agent}"
 
 
+class _StoredCopy(msgspec.Struct):
+    source: str
+    status: int
+    #: It holds no time of day, since the store keeps time. This is from the record's last check.
+    older_by: float
+    etag: str | None
+    last_modified: str | None
+    max_age: float | None
+    cut_at: int | None
+    sha256: str
+
+
+class _Header(msgspec.Struct, kw_only=True):
+    version: Literal[1]
+    user_agent: str
+    denial: str | None
+    with_login: bool = False
+    copy: _StoredCopy | None
+
+
 def pack(record: Record) -> bytes:
-    """A line of JSON, then the body under zlib. It holds no time of day: the store keeps time."""
-    header: dict[str, object] = {
-        "version": FORMAT,
-        "user_agent": record.user_agent,
-        "denial": record.denial,
-        "with_login": record.with_login,
-        "copy": None,
-    }
-    copy = record.copy
+    """A line of JSON, then the body under zlib."""
+    copy, fields = record.copy, None
     if copy is not None:
-        header["copy"] = {
-            "source": copy.source,
-            "status": copy.status,
-            "older_by": record.checked_at - copy.fetched_at,
-            "etag": copy.etag,
-            "last_modified": copy.last_modified,
-            "max_age": copy.max_age,
-            "cut_at": copy.cut_at,
-            "sha256": copy.sha256,
-        }
-    body = copy.body if copy else b""
-    return json.dumps(header).encode() + b"\n" + _compressed(body)
+        fields = {name: getattr(copy, name, None) for name in _StoredCopy.__struct_fields__}
+        fields["older_by"] = record.checked_at - copy.fetched_at
+    header = {"version": 1, "user_agent": record.user_agent, "denial": record.denial}
+    line = json.dumps({**header, "with_login": record.with_login, "copy": fields})
+    return line.encode() + b"\n" + _compressed(copy.body if copy else b"")
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=1)  # a new copy is stored twice in a row: for all, and as a spider's baseline
 def _compressed(body: bytes) -> bytes:
-    """A new file is stored twice in a row: as the record, and as what the spider went by."""
     return zlib.compress(body, zlib.Z_BEST_SPEED)
 
 
 def unpack(data: bytes, checked_at: float) -> Record | None:
     """None for anything but a whole record of this format."""
-    line, _, packed_body = data.partition(b"\n")
+    line, _, compressed = data.partition(b"\n")
     try:
-        header = json.loads(line)
-        if header["version"] != FORMAT:
-            return None
-        copy = None if header["copy"] is None else _copy(header["copy"], packed_body, checked_at)
-        denial = _typed(header["denial"], str if copy is None else str | None)
-        with_login = header.get("with_login") is True
-        return Record(_typed(header["user_agent"], str), checked_at, copy, denial, with_login)
-    except (ValueError, TypeError, KeyError, RecursionError, OverflowError, zlib.error):
+        header = msgspec.convert(json.loads(line), _Header)
+        body = zlib.decompressobj().decompress(compressed, _LARGEST_BODY)
+    except (ValueError, RecursionError, zlib.error, msgspec.ValidationError):
         return None
-
-
-def _copy(fields: dict[str, Any], packed_body: bytes, checked_at: float) -> RobotsFile:
-    copy = RobotsFile(
-        body=zlib.decompressobj().decompress(packed_body, _LARGEST_BODY),
-        source=_typed(fields["source"], str),
-        status=_typed(fields["status"], int),
-        fetched_at=checked_at - _typed(fields["older_by"], int | float),
-        etag=_typed(fields["etag"], str | None),
-        last_modified=_typed(fields["last_modified"], str | None),
-        max_age=_typed(fields["max_age"], int | float | None),
-        cut_at=_typed(fields["cut_at"], int | None),
-    )
-    if copy.sha256 != fields["sha256"] or not (
-        math.isfinite(copy.fetched_at) and copy.fetched_at > 0
-    ):
-        raise ValueError("damaged copy")
-    return copy
-
-
-def _typed(value: Any, kind: Any) -> Any:
-    if not isinstance(value, kind):
-        raise TypeError(f"expected {kind}")
-    return value
+    copy, is_whole = None, header.denial is not None
+    if header.copy is not None:
+        fields = msgspec.structs.asdict(header.copy)
+        sha256, fetched_at = fields.pop("sha256"), checked_at - fields.pop("older_by")
+        copy = RobotsFile(body, fetched_at=fetched_at, **fields)
+        is_whole = copy.sha256 == sha256 and 0 < fetched_at < math.inf
+    record = Record(header.user_agent, checked_at, copy, header.denial, header.with_login)
+    return record if is_whole else None

@@ -142,7 +142,7 @@ def test_the_tries_that_held_requests_wait_for(failure, hold, tries):
         takes = failure.next_timeout / 2
         outage = policy.extend_outage(outage, failure, times[-1] + takes)
         policy.plan_hold(outage, times[-1], hold, max_delay=300)
-        if not outage.holds:
+        if not outage.hold_ends:
             break
         times.append(outage.retry_at)
     assert times == tries

@@ -34,7 +34,6 @@ from scrapy_robots_ttl._alarms.down_sites import CHECK_KEY
 from scrapy_robots_ttl._gate import crawl, deadlocks
 from scrapy_robots_ttl._origin import host_of, origin_of
 from scrapy_robots_ttl._pace import pacer
-from scrapy_robots_ttl._rules.fetch import Fetched
 from scrapy_robots_ttl._rules.outcome import Denied, Failed
 from scrapy_robots_ttl._rules.record import RobotsFile
 from scrapy_robots_ttl._runtime import Wait
@@ -91,7 +90,8 @@ class Promise(RuleBasedStateMachine):
         self.runtime = VirtualRuntime()
         self.downloader = Downloader(PLACES, self.on_the_wire)
         self.engine = crawler.engine = Engine(self.downloader, self.runtime.clock, self.ended)
-        self.crawl = crawl.Crawl(crawler, config_for_crawl(crawler), self.runtime, source=self)
+        self.crawl = crawl.Crawl(crawler, config_for_crawl(crawler), self.runtime)
+        self.crawl.rules.fetch = self.fetch
         _features.switch_on(self.crawl)
         self.downloader.middleware.middlewares = [
             RobotsTTLMiddleware(self.crawl),
@@ -126,8 +126,9 @@ class Promise(RuleBasedStateMachine):
 
     # The sites
 
-    async def fetch(self, origin, context, previous):
-        key = (origin, context.user_agent)
+    async def fetch(self, load):
+        origin = load.query.origin
+        key = (origin, load.context.user_agent)
         self.require(key not in self.fetching, "one fetch at a time")
         self.fetching.add(key)
         try:
@@ -135,9 +136,11 @@ class Promise(RuleBasedStateMachine):
         finally:
             self.fetching.remove(key)
         what = self.serving[origin][0]
-        self.answers[key].append(Answer(self.now, what))
+        # A 403 is believed only where no copy can stand in. Otherwise it is a failure.
+        is_failure = what == 403 and self.has_copy(key) and key not in self.forgotten
+        self.answers[key].append(Answer(self.now, 503 if is_failure else what))
         if not isinstance(what, File):
-            return Fetched(Denied("403") if what == 403 else Failed("503"), None)
+            return Denied("403") if what == 403 else Failed("503")
         self.last_good[key] = self.answers[key][-1]
         self.forgotten.discard(key)
         body = "".join(
@@ -147,9 +150,12 @@ class Promise(RuleBasedStateMachine):
             )
             for agent in AGENTS
         )
-        return Fetched(RobotsFile(body.encode(), origin, 200, self.now), None)
+        return RobotsFile(body.encode(), origin, 200, self.now)
 
     # The promises
+
+    def has_copy(self, key):
+        return key in self.last_good and self.now - self.last_good[key].at < TTL + MAX_STALE
 
     def permissions(self, key, path):
         """The gap that the request owes, under each answer by which it may leave now."""
@@ -166,9 +172,13 @@ class Promise(RuleBasedStateMachine):
                 and (key[1], path) not in what.disallowed
             ):
                 yield what.delay
-        if answers[-1].what != 503 or self.policy == "closed" or self.now - answers[-1].at > 300:
+        last = answers[-1]
+        may_have_failed = last.what == 503 or (last.what == 403 and key in self.forgotten)
+        if not may_have_failed or self.policy == "closed" or self.now - last.at > 300:
             return
-        has_copy = good is not None and self.now - good.at < TTL + MAX_STALE
+        if any(what == 403 and self.now - at < TTL + MAX_STALE for at, what in answers):
+            yield 0  # the last answer stands in, also if it meant "no rules"
+        has_copy = self.has_copy(key)
         if has_copy and (key[1], path) not in good.what.disallowed:
             self.seen["stale"] += 1
             yield good.what.delay
@@ -332,9 +342,9 @@ class Promise(RuleBasedStateMachine):
 
     @rule(from_store_too=st.booleans())
     def eviction(self, from_store_too):
-        memory = self.crawl.rules._cache._memory
-        for key in list(memory.ordinary):
-            memory.evict(key)
+        memory = self.crawl.rules._memory
+        while memory.ordinary:
+            memory.evict_oldest(memory.ordinary)
         if from_store_too:
             self.crawl.store.abandon()
             self.forgotten.update(itertools.product(ORIGINS, AGENTS))
