@@ -7,7 +7,7 @@ from . import signals
 
 if TYPE_CHECKING:
     from ._addon import Addon, RobotsTTLExtension
-    from ._fleet.component import RedisHostQueue
+    from ._fleet.queue import RedisHostQueue
     from ._gate.decision import Decision
     from ._gate.responses import decision_of
     from ._middleware import RobotsTTLMiddleware, check, sitemaps, waiting
@@ -51,7 +51,7 @@ _HOMES = {
     "Drift": "._surfaces.drift",
     "HostPriorityQueue": "._queue",
     "NofollowMiddleware": "._purposes.spider_middleware",
-    "RedisHostQueue": "._fleet.component",
+    "RedisHostQueue": "._fleet.queue",
     "RobotsDisallowed": ".exceptions",
     "RobotsTTLExtension": "._addon",
     "RobotsTTLMiddleware": "._middleware",

@@ -1,7 +1,7 @@
 """Telling the other workers why a host is not due, by holding it in Redis."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from .._pace.host import Host
 from .._pace.link import QueueLink
@@ -11,26 +11,19 @@ from .script import QueueScript
 #: The pace of a host whose requests may go side by side.
 FREE = "free"
 _ASK_AGAIN_SECONDS = 0.05
-#: Longer than it takes to ask again, even in a busy process.
+#: How long a host stays shut after Redis has said that it is another worker's turn. That is
+#: longer than it takes to ask again, even in a busy process.
 _WAIT_FOR_TURN_SECONDS = 0.5
 
 
 @dataclass(slots=True)
 class _Hold:
-    #: None until the host has a reason of its own, for a host that a pop has given us.
+    #: None while we hold the host only because we have popped one of its requests.
     why: WaitReason | None
-    #: Whether any worker that held the host before us has let go.
+    #: Whether every worker that held the host before us has let go.
     has_turn: bool
     #: The origin of the request that was popped.
     origin: str = ""
-
-
-@dataclass(slots=True)
-class _OriginHolds:
-    """The origins of one host whose rules this worker waits for."""
-
-    why: dict[str, WaitReason | None] = field(default_factory=dict)
-    in_outage: int = 0
 
 
 class Holds:
@@ -41,10 +34,11 @@ class Holds:
         self._script = script
         self._wake_in = wake_in
         self._hosts: dict[str, _Hold] = {}
-        self._origins: dict[str, _OriginHolds] = {}
+        #: By host: why each origin waits for its rules, and how many of those are in an outage.
+        self._origins: dict[str, tuple[dict[str, WaitReason | None], int]] = {}
 
     def names(self) -> list[str]:
-        origins = [origin for holds in self._origins.values() for origin in holds.why]
+        origins = [origin for held, _ in self._origins.values() for origin in held]
         return [*self._hosts, *origins]
 
     def note_popped(self, name: str, origin: str) -> None:
@@ -61,18 +55,18 @@ class Holds:
 
     def _hold_origins(self, host: Host) -> list[str]:
         """Hold those that wait for rules. Returns those that no longer do."""
-        before = self._origins.get(host.name) or _OriginHolds()
-        if (len(before.why), before.in_outage) == (len(host.awaiting), len(host.in_outage)):
-            return []
+        before, in_outage = self._origins.get(host.name, ({}, 0))
+        if (len(before), in_outage) == (len(host.awaiting), len(host.in_outage)):
+            return []  # a host can have thousands of origins, so we compare only the counts
         why = {origin: host.why_origin_held(origin) for origin in host.awaiting}
         for origin, reason in why.items():
-            if reason is not before.why.get(origin):
+            if reason is not before.get(origin):
                 self._script.change("hold", origin, str(reason))
         if why:
-            self._origins[host.name] = _OriginHolds(why, len(host.in_outage))
+            self._origins[host.name] = why, len(host.in_outage)
         else:
             del self._origins[host.name]
-        return [origin for origin in before.why if origin not in why]
+        return [origin for origin in before if origin not in why]
 
     def _update_host(self, host: Host) -> None:
         why, hold = host.why_held(self._now()), self._hosts.get(host.name)

@@ -2,7 +2,7 @@
 Redis has evicted a key. Every method may raise RedisError."""
 
 import logging
-from collections import defaultdict
+import re
 from contextlib import suppress
 from itertools import chain
 
@@ -10,11 +10,14 @@ from .._pace.lanes import NO_ORIGIN, lane_of
 from .._pace.link import QueueLink
 from .._settings.values import ConfigError
 from .._text import shown
-from .script import ID_LENGTH, STARTS, Member, QueueScript, RequestCodec, new_id, redis_errors
+from .script import ID_LENGTH, STARTS, QueueScript, RequestCodec, new_id, redis_errors
 
 FORMAT = 3
 _BATCH = 200
-_LOSSES_SHOWN = 5
+CLUSTER_REFUSED = (
+    "RedisHostQueue cannot use a Redis cluster, since one script works on all of its keys. "
+    "Give scrapy-redis a single server."
+)
 
 
 class Index:
@@ -40,26 +43,20 @@ class Index:
             if self._script.run("join") or version != b"%d" % FORMAT:
                 self.rebuild()
         except (redis_errors().AskError, redis_errors().ClusterDownError):
-            raise cluster_error() from None
+            raise ConfigError(CLUSTER_REFUSED) from None
         except redis_errors().ResponseError as error:
             raise ConfigError(refusal(error, self._script.stock_key)) from None
 
     def _warn_of_eviction(self) -> None:
-        memory = {}
         with suppress(redis_errors().ResponseError):  # some providers do not allow INFO
             memory = self._server.info("memory")
-        policy = str(memory.get("maxmemory_policy"))
-        if policy.startswith("allkeys"):
-            risk = "drop queued requests"
-        elif policy.startswith("volatile") and memory.get("maxmemory"):
-            risk = "forget when a host is next due"
-        else:
-            return
-        self._link.log(
-            logging.WARNING,
-            f"The queue's Redis has maxmemory-policy {shown(policy)}, so when it is full it evicts "
-            f"keys and can {risk}. Set maxmemory-policy to noeviction.",
-        )
+            policy = memory.get("maxmemory_policy", "noeviction")
+            if memory.get("maxmemory") and policy != "noeviction":
+                self._link.log(
+                    logging.WARNING,
+                    f"The queue's Redis has maxmemory-policy {shown(policy)}, so when it is full "
+                    "it can drop requests, or forget when a host is next due. Set noeviction.",
+                )
 
     # The stock queue
 
@@ -83,7 +80,7 @@ class Index:
                 origin, score = lane_of(request), -request.priority
                 key = self._codec.key_of(request) if is_kept else b""
             host = self._link.pacer.name_for(origin)
-            arguments += old_member, origin, host, score, Member(id_, key, data).stored()
+            arguments += old_member, origin, host, score, b":".join((id_, key, data))
         self._script.run("take_over", old_key, *arguments)
 
     # The whole index
@@ -91,49 +88,28 @@ class Index:
     def rebuild(self) -> None:
         """Index whatever is in Redis. It takes time, and can be repeated after a kill."""
         is_evicted = self._script.run("begin_rebuild")
-        old, new = self._names_by_kind()
-        origins = sorted({*new["lane"], *(name.removesuffix(STARTS) for name in new["kept"])})
+        keys = set(self._script.scan())
         # The workers first, or their holds would look abandoned.
-        self._script.run("add_workers", *new["taken"], *new["held"])
-        damage = self._repair(origins)
+        self._script.run("add_workers", *_names_after("v2:taken:|v2:held:", keys))
+        lanes = _names_after("v2:lane:|v2:kept:", keys)
+        damage = self._repair(sorted({name.removesuffix(STARTS) for name in lanes}))
         if damage or is_evicted:
             self._report(damage)
-        self._migrate(old)
+        self._migrate(keys)
         self._script.run("end_rebuild")
 
-    def _names_by_kind(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
-        """The keys of format 1 and of later ones, such as ``{"lane": [origin, ...]}``."""
-        old: dict[str, list[str]] = defaultdict(list)
-        new: dict[str, list[str]] = defaultdict(list)
-        for key in self._script.scan():
-            kind, colon, name = key.removeprefix("v2:").partition(":")
-            if colon and key.startswith("v2:"):
-                new[kind].append(name)
-            elif colon:
-                old[kind].append(name)
-        return old, new
-
-    def _migrate(self, old: dict[str, list[str]]) -> None:
+    def _migrate(self, keys: set[str]) -> None:
         """Format 1 had a lane for each host, and a member was an id and then the data.
 
         Format 2 needs no work: it only lacks the keys `deaths`, `pushes` and `unstored`.
         """
-        for worker in old["taken"]:
+        for worker in _names_after("taken:", keys):
             self._script.run("reap_format_1", worker)
-        names = [f"{kind}:{name}" for kind in ("lane", "kept") for name in old[kind]]
-        moved = 0
-        for key in [self._script.prefix + name for name in [*names, "lane:"]]:
+        lanes = [key for key in keys if key.startswith(("lane:", "kept:"))]
+        for key in [self._script.prefix + lane for lane in [*lanes, "lane:"]]:
             while found := self._server.zrange(key, 0, _BATCH - 1):
                 self._move(key, [(one, one[:ID_LENGTH], one[ID_LENGTH:]) for one in found])
-                moved += len(found)
-        holds = [f"{kind}:{name}" for kind in ("held", "holders") for name in old[kind]]
-        self._script.delete([*holds, "counts", "kept", "totals", "due", "workers"])
-        if moved:
-            self._link.log(
-                logging.INFO,
-                f"{moved} requests in Redis were moved to the queue's format {FORMAT}. Workers of "
-                "earlier releases cannot start on it.",
-            )
+        self._script.delete([key for key in keys if not key.startswith(("v2:", "host:", "format"))])
 
     # Evictions
 
@@ -159,11 +135,8 @@ class Index:
         cause = "Redis has evicted a key of the queue, or someone has deleted one."
         advice = "The index is repaired. See that maxmemory-policy is noeviction."
         if losses:
-            parts = [f"{count} of {shown(origin)}" for origin, count in losses.items()]
-            if len(parts) > _LOSSES_SHOWN:
-                others = sum(list(losses.values())[_LOSSES_SHOWN:])
-                parts[_LOSSES_SHOWN:] = [f"{others} of other origins"]
-            message = f"{cause} Requests lost: {', '.join(parts)}. {advice}"
+            counts = shown(", ".join(f"{lost} of {origin}" for origin, lost in losses.items()))
+            message = f"{cause} Requests lost: {counts}. {advice}"
             self._link.lose(losses, "Redis evicted it", message)
         elif not self._has_warned:
             self._has_warned = True
@@ -171,11 +144,9 @@ class Index:
         self._link.engine.wake()
 
 
-def cluster_error() -> ConfigError:
-    return ConfigError(
-        "RedisHostQueue cannot use a Redis cluster, since one script works on all of its keys. "
-        "Give scrapy-redis a single server."
-    )
+def _names_after(prefixes: str, keys: set[str]) -> list[str]:
+    """The rest of each key that starts with one of *prefixes*, which is a regular expression."""
+    return [key[found.end() :] for key in keys if (found := re.match(prefixes, key))]
 
 
 def refusal(error: Exception, key: str) -> str:

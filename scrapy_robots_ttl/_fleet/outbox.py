@@ -3,8 +3,6 @@
 While Redis is away or full the request waits here, and the spider's ``start()`` is not read.
 """
 
-import logging
-import math
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
@@ -20,7 +18,6 @@ from .._pace.link import QueueLink
 from .._runtime import Wait
 from .script import QueueScript, RequestCodec, new_id, redis_errors, with_short_timeouts
 
-WARN_EVERY_SECONDS = 60.0
 _LOOK_AGAIN_SECONDS = 0.2
 _MAX_START_KEYS = 10_000
 
@@ -29,10 +26,10 @@ _MAX_START_KEYS = 10_000
 class _Push:
     request: Request
     #: For scrapy-redis's own filter: its key and the request's fingerprint, which the push adds.
-    mark: tuple[str, str] = ("", "")
+    fingerprint: tuple[str, str] = ("", "")
     #: Whether a filter of the project's has yet to be asked.
     needs_filter: bool = False
-    #: They hold the request's id, so a push that is repeated stores nothing twice.
+    #: The script's. They hold the request's id, so a push that is repeated stores nothing twice.
     arguments: tuple[object, ...] = ()
 
 
@@ -51,17 +48,20 @@ class Outbox:
         #: The keys of the requests that our spider's start() has yielded.
         self._start_keys: LRUCache[bytes, bool] = LRUCache(_MAX_START_KEYS)
         self._started_at = link.runtime.monotonic()
-        self._warn_at = -math.inf
+        #: Whether Redis has refused a request for lack of room, since this was last set to False.
+        self.has_met_full_redis = False
         #: How many pushes Redis has confirmed. It counts them too, so a loss of data shows.
         self.confirmed = 0
         # Scrapy has no way to pause start(), other than from within it.
         engine: Any = crawler.engine
-        engine._start = self._read_while_empty(engine._start)
+        engine._start = self._paused_while_requests_wait(engine._start)
 
     def __len__(self) -> int:
         return len(self._waiting)
 
-    async def _read_while_empty(self, start: AsyncIterator[object]) -> AsyncIterator[object]:
+    async def _paused_while_requests_wait(
+        self, start: AsyncIterator[object]
+    ) -> AsyncIterator[object]:
         async for item_or_request in start:
             yield item_or_request
             while self._waiting:
@@ -69,28 +69,29 @@ class Outbox:
 
     # The duplicates filter
 
-    def guard(self, dupefilter: Any) -> None:
-        """Take over the filter's ``request_seen``, whose failure would lose the request."""
+    def take_over_filter(self, dupefilter: Any) -> None:
+        """Replace its ``request_seen``, whose failure would lose the request."""
         if dupefilter is self._dupefilter:
             return
         self._dupefilter, self._own_request_seen = dupefilter, dupefilter.request_seen
         dupefilter.request_seen = self._request_seen
-        self._push_can_mark = False
+        #: Whether the script can do the filter's work, in one step with the push.
+        self._script_filters = False
         if hasattr(getattr(dupefilter, "server", None), "connection_pool"):
             dupefilter.server = with_short_timeouts(dupefilter.server)
             is_stock = self._own_request_seen.__module__ == "scrapy_redis.dupefilter"
             is_beside_queue = _address(dupefilter.server) == _address(self._script.server)
-            self._push_can_mark = is_stock and is_beside_queue
+            self._script_filters = is_stock and is_beside_queue
 
     def _request_seen(self, request: Request) -> bool:
         if request.meta.pop("skip_dupefilter_once", False):  # a retry, from Scrapy 2.20 on
             return False
-        push = self._filtered = _Push(request, needs_filter=not self._push_can_mark)
+        push = self._filtered = _Push(request, needs_filter=not self._script_filters)
         if push.needs_filter:
             return bool(self._attempt(self._ask_filter, push))
         # Only a look: a request that was marked now would be lost to a kill before its push.
-        push.mark = self._dupefilter.key, self._dupefilter.request_fingerprint(request)
-        return bool(self._script.attempt(lambda: self._script.server.sismember(*push.mark)))
+        push.fingerprint = self._dupefilter.key, self._dupefilter.request_fingerprint(request)
+        return bool(self._script.attempt(self._script.server.sismember, *push.fingerprint))
 
     def _ask_filter(self, push: _Push) -> bool:
         push.needs_filter = False  # a call that gets no answer may still have marked the request
@@ -143,7 +144,7 @@ class Outbox:
 
     def _store(self, push: _Push, step: str) -> bool:
         age_ms = (self._link.runtime.monotonic() - self._started_at) * 1000
-        equals_a_kept_one = self._script.run(step, *push.arguments, age_ms, *push.mark)
+        equals_a_kept_one = self._script.run(step, *push.arguments, age_ms, *push.fingerprint)
         self.confirmed += 1
         if equals_a_kept_one:
             self._crawler.stats.inc_value(DUPLICATES_STAT)
@@ -151,30 +152,17 @@ class Outbox:
 
     def _attempt(self, write: Callable[..., bool], *arguments: object) -> bool | None:
         """None if Redis is away or full."""
+        return self._script.attempt(self._unless_full, write, *arguments)
 
-        def unless_full() -> bool | None:
-            try:
-                return write(*arguments)
-            except redis_errors().ResponseError as error:
-                # By the text, since Redis 6 gives a script's error no type of its own.
-                if "used memory > 'maxmemory'" not in str(error):
-                    raise
-            self._warn_that_redis_is_full()
+    def _unless_full(self, write: Callable[..., bool], *arguments: object) -> bool | None:
+        try:
+            return write(*arguments)
+        except redis_errors().ResponseError as error:
+            # By the text, since Redis 6 gives a script's error no type of its own.
+            if "used memory > 'maxmemory'" not in str(error):
+                raise
+            self.has_met_full_redis = True
             return None
-
-        return self._script.attempt(unless_full)
-
-    def _warn_that_redis_is_full(self) -> None:
-        now = self._link.runtime.monotonic()
-        if now < self._warn_at:
-            return
-        self._warn_at = now + WARN_EVERY_SECONDS
-        self._link.log(
-            logging.WARNING,
-            "The queue's Redis failed to store a request, since it has reached its maxmemory. "
-            "Until it has room, start() is not read, and new requests wait in this process "
-            f"({max(len(self), 1)} now), where a kill loses them. Raise maxmemory.",
-        )
 
 
 def _address(client: Any) -> list[object]:

@@ -29,13 +29,15 @@
 
 local FORMAT = 3
 local ID_LENGTH = 24
-local LEASE = 3500
+local ALIVE_FOR = 3500 -- after each sign of life
 local FORGET_HOST_AFTER = 3600 * 1000
 local FORGET_POPPED_AFTER = 24 * 3600 * 1000
+-- A worker that cannot load more rules now puts off the hosts that would need some.
 local PUT_OFF_FOR, MOST_PUT_OFF = 250, 20
 local PACE_STANDS_FOR = 60 * 1000
 local NO_ORIGIN, STARTS = '(no origin)', ' starts'
--- Fields that are no origin or worker. If WHOLE is missing, Redis has evicted its key.
+-- Fields that are no origin or worker. WHOLE is in `counts`, `kept` and `workers`, so that
+-- its absence shows that Redis has evicted the key.
 local TOTAL, WHOLE = '#total', '#whole'
 
 local stock_key = KEYS[1]
@@ -44,7 +46,7 @@ local time = redis.call('TIME')
 local now = time[1] * 1000 + time[2] / 1000
 
 -- `format` and `host:<name>` are where format 1 had them. Every other key starts with `v2:`.
-local function call_plain(command, key, ...)
+local function call_v1(command, key, ...)
   return redis.call(command, stock_key .. ':robots_ttl:' .. key, ...)
 end
 
@@ -57,7 +59,7 @@ local function call(command, key, ...)
 end
 
 local function host_number(host, field)
-  return tonumber(call_plain('HGET', 'host:' .. host, field)) or 0
+  return tonumber(call_v1('HGET', 'host:' .. host, field)) or 0
 end
 
 -- The step's arguments from that position on.
@@ -76,7 +78,7 @@ local function mark_whole()
 end
 
 local function is_index_evicted()
-  if tonumber(call_plain('GET', 'format')) ~= FORMAT then return false end
+  if tonumber(call_v1('GET', 'format')) ~= FORMAT then return false end
   return call('HEXISTS', 'counts', WHOLE) == 0
     or call('HEXISTS', 'kept', WHOLE) == 0
     or not call('ZSCORE', 'workers', WHOLE)
@@ -84,7 +86,7 @@ end
 
 -- Also true of a queue that is new, or has been flushed.
 local function needs_rebuild()
-  return not call_plain('GET', 'format')
+  return not call_v1('GET', 'format')
     or call('HGET', 'counts', WHOLE) == 'not yet'
     or is_index_evicted()
 end
@@ -132,8 +134,8 @@ end
 
 local function rest_until(host, moment)
   local not_before = math.max(moment, host_number(host, 'not_before'))
-  call_plain('HSET', 'host:' .. host, 'not_before', string.format('%.3f', not_before))
-  call_plain('PEXPIRE', 'host:' .. host, math.ceil(not_before - now) + FORGET_HOST_AFTER)
+  call_v1('HSET', 'host:' .. host, 'not_before', string.format('%.3f', not_before))
+  call_v1('PEXPIRE', 'host:' .. host, math.ceil(not_before - now) + FORGET_HOST_AFTER)
   call('ZREM', 'due', host)
   update_due(host)
 end
@@ -181,7 +183,7 @@ local function take(origin, host)
     member, score = unpack(call('ZPOPMIN', 'lane:' .. origin))
   end)
   add_to_count(origin, -1)
-  call('ZADD', 'workers', now + LEASE, worker)
+  call('ZADD', 'workers', now + ALIVE_FOR, worker)
   local id, key = member:sub(1, ID_LENGTH), key_of(member)
   call('HSET', 'taken:' .. worker, id, cmsgpack.pack({origin, host, score, member}))
   if key ~= '' then call('SREM', 'keys:' .. origin, key) end
@@ -213,7 +215,7 @@ local function change_holders(name, change)
 end
 
 local function hold(name)
-  call('ZADD', 'workers', now + LEASE, worker)
+  call('ZADD', 'workers', now + ALIVE_FOR, worker)
   call('SADD', 'held:' .. worker, name)
   if not call('ZSCORE', 'holders:' .. name, worker) then
     change_holders(name, function() call('ZADD', 'holders:' .. name, now, worker) end)
@@ -242,12 +244,18 @@ local function take_back(holder, still_has)
   end
 end
 
+local function remove_worker(name)
+  take_back(name, {})
+  call('ZREM', 'workers', name)
+  call('HDEL', 'unstored', name)
+end
+
 -- Popping -----------------------------------------------------------------------------------------
 
 -- 'free' if the host's requests may go side by side, another word if not, false if no one knows.
 local function pace_of(host)
   if host == NO_ORIGIN then return 'free' end
-  return call_plain('HGET', 'host:' .. host, 'pace')
+  return call_v1('HGET', 'host:' .. host, 'pace')
 end
 
 -- The host that has been due longest, if possible one that the worker is not busy with.
@@ -268,7 +276,8 @@ local function choose_host(can_load_rules, busy, busy_count)
   return first_busy
 end
 
--- With the id of its next request. Nothing if the index is wrong, and the wrong entry is removed.
+-- The host's next origin, and the id of its next request.
+-- Nothing if the index is wrong, and the wrong entry is removed.
 local function next_origin(host)
   local entry = call('ZRANGE', 'origins:' .. host, 0, 0)[1]
   if entry then
@@ -298,6 +307,15 @@ local function length()
   return total
 end
 
+-- From the reply to HGETALL or HSCAN, each name with its count.
+local function rows_of(fields)
+  local rows = {}
+  for i = 1, #fields, 2 do
+    if fields[i]:sub(1, 1) ~= '#' then rows[#rows + 1] = {fields[i], tonumber(fields[i + 1])} end
+  end
+  return rows
+end
+
 local function has_lost_data(confirmed_pushes)
   return count_of('pushes', worker) <= tonumber(confirmed_pushes)
 end
@@ -313,10 +331,8 @@ function steps.join()
 end
 
 function steps.leave()
-  take_back(worker, {})
-  call('ZREM', 'workers', worker)
+  remove_worker(worker)
   call('HDEL', 'pushes', worker)
-  call('HDEL', 'unstored', worker)
 end
 
 -- Returns 1 if the request is dropped for an equal kept one. `source` is 'first start' if the
@@ -340,8 +356,8 @@ steps.force_push = steps.push
 -- Further arguments are the hosts that the worker is busy with. Returns whether the stock queue
 -- has requests, and the time until a host is due. With a request it also returns whether the
 -- worker now holds the host, the request's deaths, the host, the origin and the member.
--- If the next request has `not_with_deaths`, the worker gets nothing.
-function steps.pop(can_load_rules, not_with_deaths)
+-- If the next request has `unwanted_deaths`, the worker gets nothing.
+function steps.pop(can_load_rules, unwanted_deaths)
   local has_stock = redis.call('EXISTS', stock_key)
   local host = choose_host(can_load_rules == '1', set_of_arguments(3), #ARGV - 4)
   local origin, id
@@ -350,7 +366,7 @@ function steps.pop(can_load_rules, not_with_deaths)
     return {has_stock, time_until(call('ZRANGE', 'due', 0, 0, 'WITHSCORES')[2])}
   end
   local deaths = count_of('deaths', id)
-  if deaths == tonumber(not_with_deaths) then return {has_stock, -1} end
+  if deaths == tonumber(unwanted_deaths) then return {has_stock, -1} end
   call('ZREM', 'due', host) -- it goes behind the other hosts
   local member = take(origin, host)
   if pace_of(host) == 'free' then return {has_stock, 0, 0, deaths, host, origin, member} end
@@ -376,8 +392,8 @@ end
 function steps.hold(name, why)
   hold(name)
   local key = 'host:' .. name
-  call_plain('HSET', key, 'why', why)
-  call_plain('PEXPIRE', key, math.max(call_plain('PTTL', key), FORGET_HOST_AFTER))
+  call_v1('HSET', key, 'why', why)
+  call_v1('PEXPIRE', key, math.max(call_v1('PTTL', key), FORGET_HOST_AFTER))
   if call('ZRANGE', 'holders:' .. name, 0, 0)[1] ~= worker then return -1 end
   return time_until(host_number(name, 'not_before'))
 end
@@ -392,22 +408,22 @@ function steps.set_pace(host, rest, pace, gap, origin)
   local key = 'host:' .. host
   local old = {}
   old.pace, old.gap, old.worker, old.origin, old.at =
-    unpack(call_plain('HMGET', key, 'pace', 'gap', 'paced_by', 'paced_for', 'paced_at'))
+    unpack(call_v1('HMGET', key, 'pace', 'gap', 'paced_by', 'paced_for', 'paced_at'))
   -- Another worker may have read a longer delay in another origin's robots.txt.
   local is_stricter = old.pace == 'pace' and tonumber(old.gap) > tonumber(gap)
-  local is_another_s = old.at and old.worker ~= worker and old.origin ~= origin
-  if is_stricter and is_another_s and now < old.at + old.gap + PACE_STANDS_FOR then
+  local is_from_elsewhere = old.at and old.worker ~= worker and old.origin ~= origin
+  if is_stricter and is_from_elsewhere and now < old.at + old.gap + PACE_STANDS_FOR then
     rest = math.max(rest, old.gap)
   else
-    call_plain('HSET', key, 'pace', pace, 'why', pace, 'gap', gap)
-    call_plain('HSET', key, 'paced_by', worker, 'paced_for', origin, 'paced_at', now)
+    call_v1('HSET', key, 'pace', pace, 'why', pace, 'gap', gap)
+    call_v1('HSET', key, 'paced_by', worker, 'paced_for', origin, 'paced_at', now)
   end
   let_go(worker, host)
   rest_until(host, now + rest)
 end
 
 function steps.alive()
-  call('ZADD', 'workers', 'XX', now + LEASE, worker)
+  call('ZADD', 'workers', 'XX', now + ALIVE_FOR, worker)
 end
 
 -- Further arguments are the names that the worker holds, then the ids that it has. Whatever else
@@ -416,7 +432,7 @@ end
 function steps.reconcile(confirmed_pushes, unstored, held_count)
   for i = 6, 5 + held_count do hold(ARGV[i]) end
   take_back(worker, set_of_arguments(4))
-  call('ZADD', 'workers', now + LEASE, worker)
+  call('ZADD', 'workers', now + ALIVE_FOR, worker)
   set_count('unstored', worker, tonumber(unstored))
   return {has_lost_data(confirmed_pushes), needs_rebuild(), length()}
 end
@@ -431,9 +447,7 @@ function steps.reap()
       returned = returned + 1
     end
     lost = lost + count_of('unstored', dead)
-    take_back(dead, {})
-    call('ZREM', 'workers', dead)
-    call('HDEL', 'unstored', dead)
+    remove_worker(dead)
   end
   return {returned, lost}
 end
@@ -477,22 +491,19 @@ function steps.with_requests()
   return found
 end
 
+-- The name and length of each set of kept requests.
 function steps.kept()
-  return call('HGETALL', 'kept')
+  return rows_of(call('HGETALL', 'kept'))
 end
 
 -- A page of origins, from a cursor: each with its count, why it waits, and for how long.
 function steps.queued(cursor, page_size)
   local next_cursor, fields = unpack(call('HSCAN', 'counts', cursor, 'COUNT', page_size))
-  local rows = {}
-  for i = 1, #fields, 2 do
-    local origin = fields[i]
-    if origin ~= TOTAL and origin ~= WHOLE then
-      local name = origin
-      if not is_held(origin) then name = host_of(origin) end
-      local why = call_plain('HGET', 'host:' .. name, 'why') or 'free'
-      rows[#rows + 1] = {origin, fields[i + 1], why, time_until(call('ZSCORE', 'due', name))}
-    end
+  local rows = rows_of(fields)
+  for _, row in ipairs(rows) do
+    local name = is_held(row[1]) and row[1] or host_of(row[1])
+    row[3] = call_v1('HGET', 'host:' .. name, 'why') or 'free'
+    row[4] = time_until(call('ZSCORE', 'due', name))
   end
   return {next_cursor, rows}
 end
@@ -517,11 +528,11 @@ end
 
 -- What a worker of format 1 had taken goes to a lane of format 1 that has no host.
 function steps.reap_format_1(name)
-  for _, packed in ipairs(call_plain('HVALS', 'taken:' .. name)) do
+  for _, packed in ipairs(call_v1('HVALS', 'taken:' .. name)) do
     local _, score, member = unpack(cmsgpack.unpack(packed))
-    call_plain('ZADD', 'lane:', score, member)
+    call_v1('ZADD', 'lane:', score, member)
   end
-  call_plain('DEL', 'taken:' .. name)
+  call_v1('DEL', 'taken:' .. name)
 end
 
 -- Repairing ---------------------------------------------------------------------------------------
@@ -571,7 +582,7 @@ end
 -- Returns whether the cause is an eviction.
 function steps.begin_rebuild()
   local is_evicted = is_index_evicted()
-  call_plain('SET', 'format', FORMAT)
+  call_v1('SET', 'format', FORMAT)
   mark_whole()
   call('HSET', 'counts', WHOLE, 'not yet')
   return is_evicted
@@ -579,7 +590,7 @@ end
 
 -- The arguments are the workers that have requests or hold names. Dead ones will be reaped.
 function steps.add_workers()
-  for name in pairs(set_of_arguments(1)) do call('ZADD', 'workers', 'NX', now + LEASE, name) end
+  for name in pairs(set_of_arguments(1)) do call('ZADD', 'workers', 'NX', now + ALIVE_FOR, name) end
 end
 
 steps.end_rebuild = mark_whole

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from importlib.resources import files
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from scrapy import Request, Spider
 from scrapy.utils.request import request_from_dict
@@ -52,24 +52,15 @@ def with_short_timeouts(client: Any, **options: object) -> Any:
     return twin
 
 
-def is_forbidden(error: Exception) -> bool:
-    """Whether an ACL caused it. Inside a script such an error has no type, only these texts."""
-    texts = "no permissions|user executing the script|ACL failure"
-    return re.search(texts, str(error)) is not None
-
-
 class QueueScript:
     """While Redis is away, changes wait here in order, and questions get None."""
 
-    def __init__(
-        self, server: Any, key: str, worker: str, report_failure: Callable[[], None]
-    ) -> None:
+    def __init__(self, server: Any, key: str, worker: str) -> None:
         self.server = server
-        #: That of scrapy-redis's own queue. Each of ours starts with the prefix.
+        #: The key of scrapy-redis's own queue. Each of our keys starts with the prefix.
         self.stock_key = key
         self.prefix = f"{key}:robots_ttl:"
         self._worker = worker
-        self._report_failure = report_failure
         # redis-py loads it again whenever the server has forgotten it.
         self._lua = server.register_script(files(__package__).joinpath("queue.lua").read_bytes())
         self.unsent: deque[tuple[object, ...]] = deque()
@@ -82,21 +73,22 @@ class QueueScript:
         """Raises RedisError."""
         return self._lua(keys=[self.stock_key], args=[step, self._worker, *arguments])
 
-    def attempt(self, work: Callable[[], T]) -> T | None:
+    def attempt(self, work: Callable[..., T], *arguments: object) -> T | None:
+        """None if Redis is away, or turns out to be."""
         if self.failure:
             return None
         try:
-            return work()
+            return work(*arguments)
         except redis_errors().RedisError as error:  # also a server that has become a replica
             self.failure = error
             self.has_answered.clear()
-            self._report_failure()
             return None
 
     def ask(self, step: str, *arguments: object) -> Any:
-        return self.attempt(lambda: self.run(step, *arguments))
+        return self.attempt(self.run, step, *arguments)
 
     def change(self, step: str, *arguments: object) -> Any:
+        """Like :meth:`ask`, but if Redis is away the step runs when it is back."""
         reply = self.ask(step, *arguments)
         if self.failure:
             self.unsent.append((step, *arguments))
@@ -147,21 +139,6 @@ def new_id() -> bytes:
     return f"{time.time_ns():016x}{secrets.token_hex(4)}".encode()
 
 
-class Member(NamedTuple):
-    id: bytes
-    #: What equal requests have in common. It is empty unless the request is or was kept.
-    key: bytes
-    #: What SCHEDULER_SERIALIZER made of the request.
-    data: bytes
-
-    @classmethod
-    def parse(cls, stored: bytes) -> "Member":
-        return cls(*stored.split(b":", 2))
-
-    def stored(self) -> bytes:
-        return b":".join(self)
-
-
 class RequestCodec:
     def __init__(self, spider: Spider, serializer: Any, encoder: Any) -> None:
         """*encoder* is that of scrapy-redis's client: REDIS_ENCODING and REDIS_DECODE_RESPONSES."""
@@ -186,9 +163,6 @@ class RequestCodec:
         return request_from_dict(self._serializer.loads(data), spider=self._spider)
 
     def key_of(self, request: Request) -> bytes:
-        key = self._keys.key_of(request)
-        if key is None:
-            return b""
-        if request.meta.get("is_start_request"):
-            return b"s" + key.encode()
-        return key.encode()
+        """What equal requests have in common, with an ``s`` in front for a start request."""
+        key = self._keys.key_of(request) or ""
+        return (f"s{key}" if key and request.meta.get("is_start_request") else key).encode()

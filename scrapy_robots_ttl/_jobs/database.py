@@ -42,10 +42,10 @@ class JobDatabase:
     """All changes go into one transaction, which :meth:`commit` ends and begins again."""
 
     def __init__(self, directory: Path) -> None:
-        self._path = directory / FILE_NAME
+        self.path = directory / FILE_NAME
         #: Where a damaged file was moved to, if one was found.
-        self.damaged_file = _move_aside_if_damaged(self._path)
-        self._db = _connect(self._path)
+        self.damaged_file = _move_aside_if_damaged(self.path)
+        self._db = _connect(self.path)
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA synchronous = NORMAL")
         self._db.execute("BEGIN IMMEDIATE")
@@ -55,22 +55,20 @@ class JobDatabase:
             for statement in _SCHEMA:
                 self._db.execute(statement)
         self._ids = itertools.count(self._value("SELECT ifnull(max(id), 0) + 1 FROM requests"))
+        #: How long ``requests.seen`` is in the state that a commit stores.
+        self.seen_size: int = self._value("SELECT size FROM seen_file") or 0
 
     def _value(self, query: str) -> Any:
         return self._db.execute(query).fetchone()[0]
 
     # At the start
 
-    def seen_size(self) -> int:
-        """How long ``requests.seen`` was at the last commit."""
-        return self._value("SELECT size FROM seen_file") or 0
-
     def put_back_taken(self) -> None:
         # A taken request that an equal one waits behind is not needed.
         self._db.execute("UPDATE OR IGNORE requests SET taken = 0 WHERE taken = 1")
         self._db.execute("DELETE FROM requests WHERE taken = 1")
 
-    def note_kept_requests(self) -> set[str]:
+    def expect_kept_from_start(self) -> set[str]:
         """Expect start() to yield each kept request again. Returns the lanes that have any."""
         kept = "FROM requests WHERE key IS NOT NULL AND taken = 0"
         self._db.execute("DELETE FROM kept")
@@ -127,9 +125,9 @@ class JobDatabase:
         claim = "UPDATE kept SET awaits_start = 0 WHERE key = ? AND awaits_start = 1"
         return self._db.execute(claim, (key,)).rowcount > 0
 
-    def commit(self, seen_size: int, *, is_durable: bool = False) -> None:
+    def commit(self, *, is_durable: bool = False) -> None:
         """A commit survives a kill. One that *is_durable* survives a power cut too."""
-        self._db.execute("UPDATE seen_file SET size = ?", (seen_size,))
+        self._db.execute("UPDATE seen_file SET size = ?", (self.seen_size,))
         self._db.execute("COMMIT")
         if is_durable:
             self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -150,20 +148,23 @@ class JobDatabase:
         """Changes since the last commit are undone."""
         self._db.close()
 
-    def remove(self) -> None:
-        self.close()
-        self._path.unlink()
+
+def is_newer(directory: Path) -> bool:
+    """Whether a later release wrote it. Raises sqlite3.OperationalError if it is in use."""
+    return bool((_pragma(directory / FILE_NAME, "user_version") or 0) > FORMAT)
 
 
-def format_of(path: Path) -> int:
-    """Raises sqlite3.OperationalError if the file is in use."""
+def _pragma(path: Path, name: str) -> Any:
+    """None if the file is missing, or too damaged to answer."""
+    if not path.exists():
+        return None
     try:
         with closing(_connect(path)) as database:
-            return int(database.execute("PRAGMA user_version").fetchone()[0])
-    except sqlite3.OperationalError:
+            return database.execute(f"PRAGMA {name}").fetchone()[0]
+    except sqlite3.OperationalError:  # not damage: the file is locked, or cannot be opened
         raise
     except sqlite3.DatabaseError:
-        return FORMAT  # it is damaged, which the queue reports when it opens it
+        return None
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -174,16 +175,8 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 def _move_aside_if_damaged(path: Path) -> Path | None:
-    if not path.exists():
+    if not path.exists() or _pragma(path, "quick_check(1)") == "ok":
         return None
-    try:
-        with closing(_connect(path)) as database:
-            if database.execute("PRAGMA quick_check(1)").fetchone() == ("ok",):
-                return None
-    except sqlite3.OperationalError:  # not damage: the file is locked, or cannot be opened
-        raise
-    except sqlite3.DatabaseError:
-        pass
     damaged = path.with_name(f"damaged-{path.name}")
     with suppress(FileNotFoundError):
         Path(f"{path}-wal").replace(f"{damaged}-wal")

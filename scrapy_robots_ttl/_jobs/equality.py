@@ -23,7 +23,7 @@ _IGNORED_META = frozenset(
     _TRACES_IN_META
     | {"download_timeout", "skip_dupefilter_once", "delay", "delayed", "_delay_deadline"}
     | {"_auth_proxy", "_scheme_proxy"}
-    | {"dont_cache", "_dont_cache", "cache_timestamp", "cached_response"}  # we set the first
+    | {"dont_cache", "_dont_cache", "cache_timestamp", "cached_response"}  # the HTTP cache's
 )
 _OUR_META = ("robots_ttl", "_robots_ttl")
 
@@ -54,7 +54,7 @@ class RequestKeys:
             request = self._with_own_proxy(request)
             named = _FIELDS | set(request.attributes).difference(Request.attributes)
             fields = {k: v for k, v in request.to_dict(spider=self._spider).items() if k in named}
-            fields["meta"] = _own_meta(request)
+            fields["meta"] = {k: v for k, v in request.meta.items() if _counts_in_meta(k)}
             fields["headers"] = self._own_headers(request)
             text = _canonical(fields)
         except Exception:  # a cycle, or an object that refuses to be taken apart
@@ -103,12 +103,8 @@ def _is_ours(key: object) -> bool:
     return str(key).startswith(_OUR_META)
 
 
-def _own_meta(request: Request) -> dict[str, Any]:
-    return {
-        key: value
-        for key, value in request.meta.items()
-        if key not in _IGNORED_META and not _is_ours(key)
-    }
+def _counts_in_meta(key: object) -> bool:
+    return key not in _IGNORED_META and not _is_ours(key)
 
 
 def _canonical(value: Any) -> str:
@@ -125,11 +121,11 @@ def _canonical(value: Any) -> str:
         parts = [value.__module__, value.__qualname__]
     else:
         # The parts that copy.copy() would rebuild it from. A repr can leave some out.
-        parts = [_canonical(_listed(part)) for part in value.__reduce_ex__(4)]
+        parts = [_canonical(_stable_part(part)) for part in value.__reduce_ex__(4)]
     return f"{type(value).__name__}({','.join(parts)})"
 
 
-def _listed(part: object) -> object:
+def _stable_part(part: object) -> object:
     if isinstance(part, Iterator):
         return list(part)
     if hasattr(part, "__qualname__"):  # the function that rebuilds the object, perhaps a built-in

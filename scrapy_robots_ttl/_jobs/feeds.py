@@ -1,8 +1,10 @@
-"""Keeping a job's feeds in step with its requests, whenever the run ends.
+"""Keeping the feeds in step with a job's or a fleet's requests, whenever the run ends.
 
 A local file that grows by a line for each item is safe once it is flushed. Any other feed is safe
 only once it is closed: it is compressed, uploaded, overwritten by the next run, or needs an ending
 as JSON does. With such a feed a job commits only at a clean stop.
+
+A *slot* is Scrapy's object for one feed, or for one batch of it.
 """
 
 import shutil
@@ -12,42 +14,50 @@ from typing import Any
 from scrapy import Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.exporters import CsvItemExporter, JsonLinesItemExporter
-from scrapy.extensions.feedexport import FileFeedStorage, StdoutFeedStorage
+from scrapy.extensions.feedexport import FeedExporter, FileFeedStorage, StdoutFeedStorage
+from scrapy.utils.defer import ensure_awaitable
 
 from .._runtime import logger
 from .._text import shown
 from . import jobdir
-from .results import FeedError, Feeds
 
-#: While a run writes feeds: whether they need closing, and the safe length of each local file.
+#: While a job writes feeds: whether they need closing, and the safe length of each local file.
 _FEEDS_FILE = "robots-ttl-feeds.json"
 
 
-class JobFeeds(Feeds):
-    def __init__(self, crawler: Crawler, directory: Path) -> None:
-        super().__init__(crawler)
+class FeedError(OSError):
+    """An item did not reach its feed."""
+
+
+class Feeds:
+    """Scrapy flushes a feed only to close it, and only logs a failed write."""
+
+    def __init__(self, crawler: Crawler, queue_directory: Path | None = None) -> None:
+        """*queue_directory* is a job's, where we note how far a killed run's feeds are safe."""
         self._crawler = crawler
-        self._file = directory / _FEEDS_FILE
-        #: By Scrapy's slot, for each feed or batch that is not yet stored, its file's safe length.
+        self._exporter: Any = crawler.get_extension(FeedExporter)
+        self._notes = queue_directory and queue_directory / _FEEDS_FILE
+        self._error: FeedError | None = None
+        #: The safe length of the file of each slot that is begun and not yet stored.
         self._unstored: dict[Any, int] = {}
-        crawler.signals.connect(self._slot_closed, signals.feed_slot_closed)
+        if self._exporter is not None:
+            crawler.signals.disconnect(self._exporter.item_scraped, signals.item_scraped)
+            crawler.signals.connect(self._export, signals.item_scraped)
+            crawler.signals.connect(self._slot_closed, signals.feed_slot_closed)
 
     @property
     def need_closing(self) -> bool:
-        return any(map(_needs_closing, self._slots()))
-
-    def _slots(self) -> list[Any]:
-        """Also the full batches, which Scrapy replaces before it closes them."""
-        return list({*super()._slots(), *self._unstored})
+        return any(map(_needs_closing, [*getattr(self._exporter, "slots", ()), *self._unstored]))
 
     async def _export(self, item: Any, spider: Spider) -> None:
-        new = [slot for slot in self._slots() if slot not in self._unstored]
-        if new:
-            try:
+        try:
+            if new := [slot for slot in self._exporter.slots if slot not in self._unstored]:
+                for slot in new:
+                    _end_torn_line(slot)
                 self._note_lengths(new)
-            except OSError as error:
-                self._error = FeedError(error)
-        await super()._export(item, spider)
+            await ensure_awaitable(self._exporter.item_scraped(item, spider))
+        except OSError as error:
+            self._error = FeedError(error)
 
     def _slot_closed(self, slot: Any) -> None:
         """Only a stat tells whether storing it failed."""
@@ -56,27 +66,36 @@ class JobFeeds(Feeds):
         else:
             self._unstored.pop(slot, None)
 
-    def commit(self) -> None:
-        """Call it before the requests are committed. Raises OSError if an item is not written."""
-        self.flush()
+    def flush(self) -> None:
+        """Call it before requests count as done. Raises OSError if any item was not written."""
+        if self._error is not None:
+            raise self._error
+        try:
+            for slot in self._unstored:
+                if slot.file is not None and not slot.file.closed:
+                    slot.file.flush()
+        except OSError as error:
+            raise FeedError(error) from error
         if self._unstored and not self.need_closing:
             self._note_lengths(list(self._unstored))
 
     def _note_lengths(self, slots: list[Any]) -> None:
         self._unstored.update({slot: _length(_appended_file(slot)) for slot in slots})
-        files = [
-            {"path": str(path), "length": length, "needs_closing": _needs_closing(slot)}
-            for slot, length in self._unstored.items()
-            if (path := _appended_file(slot))
-        ]
-        jobdir.write_json(self._file, {"need_closing": self.need_closing, "files": files})
+        if self._notes:
+            files = [
+                {"path": str(path), "length": length, "needs_closing": _needs_closing(slot)}
+                for slot, length in self._unstored.items()
+                if (path := _appended_file(slot))
+            ]
+            jobdir.write_json(self._notes, {"need_closing": self.need_closing, "files": files})
 
     def close(self) -> None:
         """Raises OSError unless every item is safe."""
         self.flush()
         if self.need_closing and any(slot.itemcount for slot in self._unstored):
             raise FeedError("it could not be ended")
-        self._file.unlink(missing_ok=True)
+        if self._notes:
+            self._notes.unlink(missing_ok=True)
 
 
 def undo_unfinished_feeds(directory: Path) -> None:
@@ -99,16 +118,24 @@ def undo_unfinished_feeds(directory: Path) -> None:
 
 
 def _cut(path: Path, length: int, aside: Path) -> None:
-    with path.open("r+b") as file:
+    with path.open("r+b") as file, aside.open("ab") as copy:
         file.seek(length)
-        with aside.open("ab") as copy:
-            shutil.copyfileobj(file, copy)
+        shutil.copyfileobj(file, copy)
+        copy.flush()
         file.truncate(length)
     logger.info(
         "The unfinished end of %s is moved to %s. Its pages are fetched again.",
         shown(path),
         shown(aside),
     )
+
+
+def _end_torn_line(slot: Any) -> None:
+    """A worker whose disk filled up may have left half a line, which would spoil our first."""
+    path = _appended_file(slot)
+    if path and _length(path) and not _needs_closing(slot) and not _ends_a_line(path):
+        with path.open("ab") as file:
+            file.write(b"\n")
 
 
 def _needs_closing(slot: Any) -> bool:
@@ -131,5 +158,5 @@ def _length(path: Path | None) -> int:
 
 def _ends_a_line(path: Path) -> bool:
     with path.open("rb") as file:
-        file.seek(-1, 2)
-        return file.read() == b"\n"
+        file.seek(max(_length(path) - 4, 0))
+        return file.read().rstrip(b"\0").endswith(b"\n")  # UTF-16 and UTF-32 pad it with zeros

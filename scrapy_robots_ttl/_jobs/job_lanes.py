@@ -12,31 +12,33 @@ Nothing is committed as done before its items are safe in the feeds.
 
 import logging
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
+from scrapy.pqueues import DownloaderAwarePriorityQueue
 
-from .._pace.lanes import Lanes, origin_in
+from .._pace.lanes import NO_ORIGIN, Lanes, origin_in
 from .._pace.link import QueueLink
 from .._runtime import Cancel
 from .._text import shown
 from . import jobdir
-from .database import FILE_NAME, JobDatabase, Row
+from .database import JobDatabase, Row
 from .equality import DUPLICATES_STAT, RequestKeys, is_new_start_request
-from .feeds import JobFeeds, undo_unfinished_feeds
+from .feeds import FeedError, Feeds, undo_unfinished_feeds
+from .progress import call_when_finished
 from .queue_files import QueueFiles
-from .results import FeedError, call_when_finished
 from .scrapy_lanes import ScrapyLanes
 from .serializer import Serializers, serializers_of
 
 #: A kill undoes at most this much of the crawl, which the next run does again.
 _COMMIT_SECONDS = 0.1
-_DAMAGE_SHOWN = 5
 
 
 def open_lanes(
@@ -44,14 +46,15 @@ def open_lanes(
 ) -> Lanes:
     """The arguments are those that Scrapy gives a priority queue for its job directory."""
     directory = Path(key)
-    serializers = serializers_of(crawler, directory, queue_class, kwargs.get("start_queue_cls"))
+    stock = DownloaderAwarePriorityQueue(crawler, queue_class, key, **kwargs)
+    serializers = serializers_of(stock, kwargs.get("start_queue_cls"))
     try:
         directory.mkdir(parents=True, exist_ok=True)
         jobdir.write_json(directory / jobdir.FORMAT_FILE, jobdir.FORMAT)
         undo_unfinished_feeds(directory)
         jobdir.protect_spider_state(crawler, directory)
         if serializers is not None:
-            return JobLanes(link, crawler, directory, saved, serializers)
+            return JobLanes(link, stock, saved, serializers)
     except (OSError, sqlite3.OperationalError) as error:
         raise jobdir.unwritable(directory.parent, error) from None
     jobdir.refuse_if_killed(directory)
@@ -61,7 +64,7 @@ def open_lanes(
         "own, so a kill can lose this job's requests, and equal kept requests are not merged. "
         "To have both, use a class of scrapy.squeues or a subclass of one.",
     )
-    return ScrapyLanes(crawler, queue_class, key, saved, **kwargs)
+    return ScrapyLanes(link, stock, saved)
 
 
 class _JobFailed(ValueError):
@@ -72,30 +75,27 @@ class JobLanes:
     def __init__(
         self,
         link: QueueLink,
-        crawler: Crawler,
-        directory: Path,
+        stock: DownloaderAwarePriorityQueue,
         saved: Any,
         serializers: Serializers,
     ) -> None:
+        crawler, directory = stock.crawler, Path(stock.key)
         assert crawler.spider is not None
-        self._link = link
-        self._crawler = crawler
-        self._directory = directory
+        self._link, self._crawler, self._serializers = link, crawler, serializers
         self._name = f"JOBDIR {directory.parent}"
-        self._serializers = serializers
+        self._write_active = partial(jobdir.write_json, directory / jobdir.ACTIVE_FILE)
         self._keys = RequestKeys(crawler.spider)
         self._seen_file = jobdir.SeenFile(crawler)
-        self._feeds = JobFeeds(crawler, directory)
+        self._feeds = Feeds(crawler, directory)
         #: The row of each request that Scrapy is working on.
         self._taken: WeakKeyDictionary[Request, int] = WeakKeyDictionary()
         #: Finished rows that must outlast each commit until the feeds are closed.
         self._awaiting_feeds: list[int] = []
         self._cancel_commit: Cancel | None = None
-        self._seen_size = 0
         call_when_finished(crawler, self._finished)
 
-        self._database = JobDatabase(self._directory)
-        self._files = QueueFiles(crawler.spider, directory, self._database, serializers)
+        self._database = JobDatabase(directory)
+        self._files = QueueFiles(stock, self._database, self._serializers, self._keys)
         try:
             self._resume(saved)
         except BaseException:
@@ -107,25 +107,23 @@ class JobLanes:
     def _resume(self, saved: Any) -> None:
         """*saved* is what ``active.json`` held."""
         database = self._database
-        self._mark(jobdir.COPYING)
+        self._write_active(jobdir.COPYING)
         listed = saved if isinstance(saved, dict) else {}
         if database.is_new or listed:
             self._files.read(listed)
         self._salvage()
         if not database.is_new:
             database.put_back_taken()
-            self._seen_file.cut_to(database.seen_size())
+            self._seen_file.cut_to(database.seen_size)
         #: Only these origins' requests need to be compared with kept ones.
-        self._origins_with_kept = set(map(origin_in, database.note_kept_requests()))
+        self._origins_with_kept = set(map(origin_in, database.expect_kept_from_start()))
         #: The length and rank of each lane.
         self._lanes = {name: (length, rank) for name, length, rank in database.lanes()}
-        database.commit(self._seen_file.flush(), is_durable=bool(self._lanes))
-        self._mark(jobdir.IN_DATABASE)
+        database.seen_size = self._seen_file.flush()
+        database.commit(is_durable=bool(self._lanes))  # since the queue files are about to go
+        self._write_active(jobdir.IN_DATABASE)
         self._report(expects_database=saved == jobdir.IN_DATABASE)
         self._files.remove()
-
-    def _mark(self, active: object) -> None:
-        jobdir.write_json(self._directory / jobdir.ACTIVE_FILE, active)
 
     def _salvage(self) -> None:
         for row in self._database.salvage():
@@ -135,34 +133,38 @@ class JobLanes:
                 self._database.add([row], is_lifo=serializer.is_lifo)
 
     def _report(self, expects_database: bool) -> None:
-        job, damage = self._name, self._files.damage
+        database, damage = self._database, self._files.damage
         count = sum(map(self.length, self._lanes))
-        if self._database.damaged_file is not None:
-            damage.append(f"any that could not be read from {self._database.damaged_file}")
-        elif expects_database and self._database.is_new:
-            damage.append(f"any that were only in {FILE_NAME}, which is missing or empty")
-        if len(damage) > _DAMAGE_SHOWN:
-            damage[_DAMAGE_SHOWN:] = [f"and some of {len(damage) - _DAMAGE_SHOWN} more queues"]
+        if database.damaged_file or (expects_database and database.is_new):
+            damage.append((NO_ORIGIN, 0))
         if damage:
-            self._link.log(
-                logging.ERROR,
-                f"{job} is damaged. Requests lost: {'; '.join(damage)}. The other "
+            where = database.damaged_file or database.path.parent
+            lost: Counter[str] = Counter()
+            parts = []
+            for origin, number in damage:
+                lost[origin] += number or 1
+                whose = f"those in {where}" if origin == NO_ORIGIN else origin
+                parts.append(f"{number or 'an unknown number'} of {whose}")
+            self._link.lose(
+                lost,
+                "the job directory was damaged",
+                f"{self._name} is damaged. Requests lost: {shown(', '.join(parts))}. The other "
                 f"{count} go on. If a run was killed, it may have fetched the lost ones. To be "
                 "sure of them, crawl with a new JOBDIR.",
             )
         elif self._files.unlisted:
             self._link.log(
                 logging.WARNING,
-                f"{job} holds {self._files.unlisted} requests that its active.json does not list, "
-                "as after a kill. They are resumed too, and some may be fetched a second time. If "
+                f"{self._name} holds {self._files.unlisted} requests that its active.json does not "
+                "list, as after a kill. They are resumed too, and some may be fetched twice. If "
                 "the killed run was of an earlier release or of Scrapy's own queue, the requests "
                 "that it had under way are lost.",
             )
-        elif not self._database.is_new and count:
+        elif not database.is_new and count:
             self._link.log(
                 logging.INFO,
-                f"The last run of {job} did not stop cleanly. Its {count} requests are resumed, "
-                "and those that were under way are fetched again.",
+                f"The last run of {self._name} did not stop cleanly. Requests resumed: {count}, "
+                "those that were under way included.",
             )
 
     # For the queue
@@ -179,21 +181,19 @@ class JobLanes:
         return rank
 
     def push(self, name: str, request: Request) -> None:
-        with self._writing():
-            self._commit_soon()
+        with self._changing():
             key = self._key_if_kept_before(name, request)
             if key and is_new_start_request(request) and self._database.claim_start_request(key):
                 self._crawler.stats.inc_value(DUPLICATES_STAT)
                 return
             self._add(name, request, key)
-            if self._seen_file.is_elsewhere:  # it cannot be cut back, so we must not lag behind it
-                self._feeds.commit()
-                self._database.commit(seen_size=0)
+            if self._seen_file.cannot_go_back:  # after a kill it would filter the request for ever
+                self._feeds.flush()
+                self._database.commit()
 
     def set_aside(self, name: str, request: Request) -> None:
         key = self._keys.key_of(request)
-        with self._writing():
-            self._commit_soon()
+        with self._changing():
             self._add(name, request, key)
             if key is not None:
                 self._database.note_kept(key)
@@ -201,8 +201,7 @@ class JobLanes:
 
     def pop(self, name: str) -> Request | None:
         length, _ = self._lanes.pop(name)
-        with suppress(_JobFailed), self._writing():
-            self._commit_soon()
+        with suppress(_JobFailed), self._changing():
             (row_id, row), *others = self._database.first_two(name)
             self._database.take(row_id)
             for _, following in others:
@@ -211,12 +210,7 @@ class JobLanes:
                 request = self._serializers[row.is_start].loads(row.data)
             except Exception as error:  # such as a callback that the spider no longer has
                 self._database.delete(row_id)
-                self._link.lose(
-                    {origin_in(name): 1},
-                    "it could not be read from the queue",
-                    f"A request of {shown(origin_in(name))} in {self._name} cannot be read, and is "
-                    f"lost: {shown(repr(error))}. Has the spider changed since it was queued?",
-                )
+                self._link.lose_unreadable(origin_in(name), error)
                 return None
             self._taken[request] = row_id
             return request
@@ -238,7 +232,7 @@ class JobLanes:
 
     def _feeds_closed(self) -> None:
         if (active := self._leave()) != jobdir.IN_DATABASE:
-            self._mark(active)
+            self._write_active(active)
 
     def _leave(self) -> object:
         """Move the job to Scrapy's queue files. Returns what ``active.json`` must hold."""
@@ -247,33 +241,20 @@ class JobLanes:
             for row_id in self._awaiting_feeds:
                 self._database.delete(row_id)
             self._database.put_back_taken()
-            self._database.commit(self._seen_size)
-        if self._link.has_failed:
-            return jobdir.IN_DATABASE
-        try:
+            self._database.commit()
             listed = self._files.write()
-            self._mark(jobdir.COPYING)
-        except (OSError, sqlite3.Error) as error:
+            self._write_active(jobdir.COPYING)
             self._database.close()
-            self._link.log(
-                logging.WARNING,
-                f"The queue files of {self._name} could not be written: {shown(error)}. "
-                "Nothing is lost, but only HostPriorityQueue can resume the job.",
-            )
-            self._files.remove()
-            return jobdir.IN_DATABASE
-        self._database.remove()
-        return listed
+            self._database.path.unlink()
+            return listed
+        self._files.remove()  # half a copy would only take room
+        return jobdir.IN_DATABASE
 
     # Storing
 
     def _key_if_kept_before(self, origin: str, request: Request) -> str | None:
-        if origin not in self._origins_with_kept:
-            return None
-        key = self._keys.key_of(request)
-        if key is None or not self._database.was_kept(key):
-            return None
-        return key
+        key = self._keys.key_of(request) if origin in self._origins_with_kept else None
+        return key if key and self._database.was_kept(key) else None
 
     def _add(self, name: str, request: Request, key: str | None) -> None:
         serializer = self._serializers[bool(request.meta.get("is_start_request"))]
@@ -289,25 +270,25 @@ class JobLanes:
         row_id = self._taken.pop(request, None)
         if row_id is None:
             return
-        with suppress(_JobFailed), self._writing():
-            if self._seen_file.is_elsewhere and self._feeds.need_closing:
+        with suppress(_JobFailed), self._changing():
+            if self._seen_file.cannot_go_back and self._feeds.need_closing:
                 self._awaiting_feeds.append(row_id)
             else:
                 self._database.delete(row_id)
-            self._commit_soon()
 
-    def _commit_soon(self) -> None:
-        """From a timer, and so never between the filter's seeing a request and its push."""
+    def _changing(self) -> AbstractContextManager[None]:
+        """A timer commits it, so never between the filter's seeing a request and its push."""
         if self._cancel_commit is None:
             self._cancel_commit = self._link.runtime.later(_COMMIT_SECONDS, self._commit)
+        return self._writing()
 
     def _commit(self) -> None:
         self._cancel_commit = None
         with suppress(_JobFailed), self._writing():
-            self._feeds.commit()
-            self._seen_size = self._seen_file.flush()
+            self._feeds.flush()
+            self._database.seen_size = self._seen_file.flush()
             if not self._feeds.need_closing:
-                self._database.commit(self._seen_size)
+                self._database.commit()
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

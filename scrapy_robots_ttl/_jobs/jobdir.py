@@ -20,17 +20,17 @@ from .._settings.components import QUEUE, is_turned_off, names
 from .._settings.values import ConfigError
 from .._text import shown
 from . import database
-from .results import engine_slot
+from .progress import engine_slot
 
 FORMAT_FILE, FORMAT = "robots-ttl.json", {"version": 1}
 #: Where Scrapy's scheduler saves what its queue's close() returned.
 ACTIVE_FILE = "active.json"
-#: What that file holds during a run: first and last while the requests are copied between the
-#: queue files and the database, and in between. Scrapy's own priority queues fail on a number,
-#: where they would take a missing file for a job with nothing left to do.
+#: What that file holds during a run: COPYING while the requests move between the queue files and
+#: the database, and otherwise IN_DATABASE. Scrapy's own priority queues fail on a number, where
+#: they would take a missing file for a job with nothing left to do.
 COPYING, IN_DATABASE = 1, 2
-#: About the size of an empty database with its log.
-_BLOCK = 80_000
+#: Roughly, and with its log.
+_EMPTY_DATABASE_BYTES = 80_000
 
 
 def is_resumed(settings: BaseSettings) -> bool:
@@ -53,16 +53,14 @@ def refuse_unresumable(settings: BaseSettings) -> None:
     jobdir = settings["JOBDIR"]
     if not jobdir:
         return
-    create(jobdir)
     directory = Path(jobdir, "requests.queue")
     is_ours = not is_turned_off(settings) and names(settings["SCHEDULER_PRIORITY_QUEUE"], QUEUE)
     try:
         _try_writing(directory, with_database=is_ours)
     except OSError as error:
         raise unwritable(jobdir, error) from None
-    path = directory / database.FILE_NAME
     try:
-        is_newer = path.exists() and database.format_of(path) > database.FORMAT
+        is_newer = database.is_newer(directory)
     except sqlite3.OperationalError as error:
         raise ConfigError(
             f"JOBDIR {jobdir} cannot be opened: {error}. If another crawl is using it, stop that "
@@ -87,14 +85,13 @@ def refuse_unresumable(settings: BaseSettings) -> None:
 
 
 def _try_writing(directory: Path, *, with_database: bool) -> None:
-    """The queue files are about to be copied to the database's log, and from there into it."""
-    copied = 0
-    if with_database:
-        files = [path for path in directory.glob("*/**/*") if path.is_file()]
-        copied = sum(path.stat().st_size for path in files)
+    """The queue files are about to be copied twice: to the database's log, and on into it."""
+    directory.parent.mkdir(parents=True, exist_ok=True)
+    files = directory.glob("*/**/*") if with_database else ()
+    copied = sum(path.stat().st_size for path in files if path.is_file())
     with tempfile.TemporaryFile(dir=directory if directory.exists() else directory.parent) as probe:
-        for _ in range(1 + 2 * copied // _BLOCK):
-            probe.write(bytes(_BLOCK))
+        for _ in range(1 + 2 * copied // _EMPTY_DATABASE_BYTES):
+            probe.write(bytes(_EMPTY_DATABASE_BYTES))
 
 
 def unwritable(jobdir: object, error: Exception) -> ConfigError:
@@ -171,7 +168,7 @@ class SeenFile:
         dupefilter = getattr(self._scheduler, "df", None)
         self._file: Any = getattr(dupefilter, "file", None)
         #: Whether the project's filter may store what it has seen where we cannot undo it.
-        self.is_elsewhere = self._file is None and type(dupefilter) is not BaseDupeFilter
+        self.cannot_go_back = self._file is None and type(dupefilter) is not BaseDupeFilter
 
     def flush(self) -> int:
         """Returns the file's size."""

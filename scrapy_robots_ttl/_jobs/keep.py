@@ -5,13 +5,10 @@ A site's requests therefore go in three steps, each once the one before has ende
 followed from it: those that were not kept, the kept start requests, and the other kept ones.
 """
 
-from __future__ import annotations
-
 import logging
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from scrapy import Request, signals
 
@@ -24,12 +21,10 @@ from .._pace.lanes import lane_of
 from .._robotstxt.change import meaning_of
 from .._rules.effective import EffectiveRules
 from .._rules.policy import RulesState
+from .._runtime import Wait
 from .._settings.words import Keep
 from .._text import shown
-from .results import engine_slot, is_starting
-
-if TYPE_CHECKING:
-    from .._surfaces.registry import Surface
+from .progress import engine_slot, is_starting
 
 #: By default a request is kept for this long, so that a job with dead sites ends.
 _WEEK_SECONDS = 7 * 86400.0
@@ -47,12 +42,12 @@ class KeptRequests:
         #: By origin and agent, the meaning of the rules that refused its kept requests.
         #: None if any readable rules should release them.
         self._refused_by: dict[tuple[str, str], Hashable | None] = {}
-        #: The origins that wait for their next step, and whether that is their start requests.
-        self._waiting: dict[str, bool] = {}
+        #: By origin, what to release once its site has no other request left.
+        self._next_steps: dict[str, Callable[[], object]] = {}
         self._is_looking = False
         self._start_ends = 0.0
         crawl.keeper = self
-        crawl.on_end.append(_forget_when_kept)
+        crawl.on_end.append(_remove_kept_at)
         crawl.crawler.signals.connect(crawl.own_sites.mark_link, signals.request_scheduled)
         crawl.crawler.signals.connect(self._resume, signals.spider_opened)
 
@@ -69,14 +64,14 @@ class KeptRequests:
     def keep(self, passage: Passage) -> bool:
         crawl, scheduled, verdict = self._crawl, passage.as_scheduled, passage.verdict
         assert verdict is not None
-        words = crawl.config.keep & _keep_words(verdict.reason, verdict.surface)
+        words = crawl.config.keep & _keep_words(verdict)
         if scheduled is None or not words or not self._covers_site(passage):
             return False
         kept_at = passage.request.meta.get(_KEPT_AT, crawl.runtime.time())
         if not crawl.config.is_keep_set and not self._may_come_back(passage, verdict, kept_at):
             return False
-        # It stands for the kept requests when robots.txt is fetched. Copy it before the request is
-        # restored, while it has its User-Agent, proxy and login.
+        # Later fetches of robots.txt take their User-Agent, proxy and login from this copy.
+        # Restoring the request takes those off.
         page = passage.request.replace(body=b"")
         if passage.origin in crawl.down_sites.outages and "retry_times" in page.meta:
             scheduled.start_afresh(bypass_http_cache=crawl.config.has_http_cache)
@@ -147,57 +142,58 @@ class KeptRequests:
 
     def _resume(self) -> None:
         """Each run judges the kept requests again."""
-        self._waiting = dict.fromkeys(self._crawl.queues.kept(), True)
-        if self._waiting:
+        for origin in self._crawl.queues.kept():
             self._start_ends = self._crawl.runtime.monotonic() + _START_SECONDS
-            self._look_soon()
+            self._wait_until_quiet(origin, partial(self.release, origin))
 
     def release(self, origin: str) -> None:
         """All of the origin's are judged again. Those with another cause are kept again."""
-        if self._crawl.queues.release(origin, starts=True) or origin in self._waiting:
-            self._waiting[origin] = False
-            self._look_soon()
+        queues = self._crawl.queues
+        release_others = partial(queues.release, origin, starts=False)
+        if queues.release(origin, starts=True) or origin in self._next_steps:
+            self._wait_until_quiet(origin, release_others)
         else:
-            self._crawl.queues.release(origin, starts=False)
+            release_others()
         self._crawl.engine.wake()
 
     def release_next(self) -> bool:
-        origins = list(self._waiting)
-        for origin in origins:
-            self._take_step(origin)
+        origins = list(self._next_steps)
+        self._take_steps(origins)
         return bool(origins)
 
-    def _take_step(self, origin: str) -> None:
-        if self._waiting.pop(origin):
-            self.release(origin)
-        else:
-            self._crawl.queues.release(origin, starts=False)
+    def _take_steps(self, origins: list[str]) -> None:
+        for origin in origins:
+            self._next_steps.pop(origin)()
             self._crawl.engine.wake()
 
-    def _look_soon(self) -> None:
-        if self._waiting and not self._is_looking:
+    def _wait_until_quiet(self, origin: str, step: Callable[[], object]) -> None:
+        self._next_steps[origin] = step
+        if not self._is_looking:
             self._is_looking = True
+            self._crawl.runtime.spawn(self._look_for_quiet_sites())
+
+    async def _look_for_quiet_sites(self) -> None:
+        crawl = self._crawl
+        while self._next_steps:
             # Each look costs some work for each origin, so many are looked at less often.
-            seconds = _LOOK_AGAIN_SECONDS * (1 + len(self._waiting) / 500)
-            self._crawl.runtime.later(seconds, self._look)
+            seconds = _LOOK_AGAIN_SECONDS * (1 + len(self._next_steps) / 500)
+            await crawl.runtime.wait(Wait(None, seconds))
+            if crawl.closer.is_closing:
+                return
+            if crawl.runtime.monotonic() > self._start_ends or not is_starting(crawl.crawler):
+                self._take_steps(self._quiet_origins())
+        self._is_looking = False
 
-    def _look(self) -> None:
-        crawl, self._is_looking = self._crawl, False
-        if crawl.closer.is_closing:
-            return
-        if crawl.runtime.monotonic() > self._start_ends or not is_starting(crawl.crawler):
-            spellings = {origin: _spellings(origin) for origin in self._waiting}
-            busy = crawl.queues.with_requests(set().union(*spellings.values()))
-            busy.update(
-                map(lane_of, {*crawl.gate.passages, *engine_slot(crawl.crawler).inprogress})
-            )
-            for origin in spellings:
-                if busy.isdisjoint(spellings[origin]):
-                    self._take_step(origin)
-        self._look_soon()
+    def _quiet_origins(self) -> list[str]:
+        """Those that wait for a step, and whose site has no request queued or under way."""
+        crawl = self._crawl
+        spellings = {origin: _spellings(origin) for origin in self._next_steps}
+        busy = crawl.queues.with_requests(set().union(*spellings.values()))
+        busy.update(map(lane_of, {*crawl.gate.passages, *engine_slot(crawl.crawler).inprogress}))
+        return [origin for origin in spellings if busy.isdisjoint(spellings[origin])]
 
 
-def _forget_when_kept(passage: Passage) -> None:
+def _remove_kept_at(passage: Passage) -> None:
     """Unless it goes back to the scheduler: a callback could hand its meta on to a new request."""
     if not isinstance(passage.result, Request):
         passage.request.meta.pop(_KEPT_AT, None)
@@ -209,7 +205,9 @@ def _spellings(origin: str) -> set[str]:
     return {start + rest for start in ("http://", "https://", "http://www.", "https://www.")}
 
 
-def _keep_words(reason: Reason, surface: Surface | None) -> set[Keep]:
+def _keep_words(verdict: Verdict) -> set[Keep]:
+    """The words of ROBOTS_TTL_KEEP that cover this refusal."""
+    reason, surface = verdict.reason, verdict.surface
     if surface is not None and not surface.allowed:
         # The spider's own declaration refuses it, and no change at the site would lift that.
         return set()

@@ -15,14 +15,11 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
-from scrapy import Spider
 from scrapy.pqueues import DownloaderAwarePriorityQueue
 
 from .._origin import is_http
-from .._pace.lanes import NO_ORIGIN, is_start, kept_lane, lane_of
-from .._text import shown
+from .._pace.lanes import NO_ORIGIN, is_start, kept_lane, lane_of, origin_in
 from .database import JobDatabase, Row
 from .equality import RequestKeys
 from .serializer import Serializers
@@ -32,25 +29,26 @@ _QUEUE_NAME = re.compile(r"(-?\d+(?:\.\d+)?(?:e[+-]\d+)?|-?inf)(s?)")
 #: Scrapy names a lane's folder after the lane, and file systems allow 255 bytes.
 _MAX_LANE_NAME = 200
 #: queuelib writes each count and length in this many bytes, big-endian.
-_SIZE = 4
+_INT_BYTES = 4
 #: What ``active.json`` holds between runs: the priorities of each lane, negated.
 Listing = dict[str, list[float]]
 
 
 class QueueFiles:
     def __init__(
-        self, spider: Spider, directory: Path, database: JobDatabase, serializers: Serializers
+        self,
+        stock: DownloaderAwarePriorityQueue,
+        database: JobDatabase,
+        serializers: Serializers,
+        keys: RequestKeys,
     ) -> None:
-        self._directory = directory
-        self._database = database
-        self._serializers = serializers
-        self._keys = RequestKeys(spider)
-        no_queue_class: Any = None  # it is only asked for the names of folders
-        self._stock = DownloaderAwarePriorityQueue(spider.crawler, no_queue_class, str(directory))
+        """*stock* is Scrapy's default queue, which is only asked for the names of folders."""
+        self._stock, self._database = stock, database
+        self._serializers, self._keys = serializers, keys
         #: How many requests were found in lanes that ``active.json`` does not list.
         self.unlisted = 0
-        #: A few words on each lane that has lost requests.
-        self.damage: list[str] = []
+        #: For each queue that has lost requests, its origin and how many; 0 if that is not known.
+        self.damage: list[tuple[str, int]] = []
 
     def read(self, listed: Listing) -> None:
         """Add every request in the files to the database."""
@@ -64,16 +62,16 @@ class QueueFiles:
                     added = self._database.add(rows, is_lifo=self._serializers[starts].is_lifo)
                     if lane is None:
                         self.unlisted += added
-        if not self.unlisted:  # or a killed run has emptied them, and never said so
-            missing = [lane for lane in lanes.values() if listed[lane]]
-            self.damage += [f"any that were left of {shown(lane)} (no files)" for lane in missing]
+        # The lanes left have no files. After a kill, that only means that the run emptied them.
+        if not self.unlisted:
+            self.damage += [(origin_in(lane), 0) for lane in lanes.values() if listed[lane]]
 
     def _rows(self, path: Path, lane: str | None, rank: float, starts: bool) -> Iterator[Row]:
         is_kept = "_kept_" in path.parent.name
         try:
             for data in _read_queue(path):
                 if lane is not None and is_http(lane) and not is_kept:
-                    yield Row(lane, rank, starts, None, data)
+                    yield Row(lane, rank, starts, None, data)  # ours, so no need to look inside
                     continue
                 try:
                     request = self._serializers[starts].loads(data)
@@ -85,9 +83,8 @@ class QueueFiles:
                     name = kept_lane(name, is_start(request), batch="earlier")
                     key = self._keys.key_of(request)
                 yield Row(name, rank, starts, key, data)
-        except _CutShort as lost:
-            where = shown(path.relative_to(self._directory))
-            self.damage.append(f"{lost} of {shown(lane or 'a lane')} ({where})")
+        except _CutShort as cut:
+            self.damage.append((origin_in(lane or NO_ORIGIN), max(cut.args[0], 0)))
 
     def write(self) -> Listing:
         """Write the requests that wait in the database."""
@@ -97,7 +94,7 @@ class QueueFiles:
             if len(lane) > _MAX_LANE_NAME:
                 name = hashlib.sha256(lane.encode()).hexdigest()
             self._write(name, self._database.rows_of(lane, with_key=False), listed)
-            # The word in the name tells the next run to compare them with new requests.
+            # "kept" in the name tells the next run to compare them with new requests.
             self._write(f"{name} kept before", self._database.rows_of(lane, with_key=True), listed)
         return listed
 
@@ -120,15 +117,12 @@ class QueueFiles:
         return Path(self._stock.pqfactory(lane).key)
 
     def _folders(self) -> list[Path]:
-        entries = sorted(self._directory.iterdir())
+        entries = sorted(Path(self._stock.key).iterdir())
         return [path for path in entries if _LANE_FOLDER.fullmatch(path.name) and path.is_dir()]
 
 
 class _CutShort(Exception):
-    """Its message is how many requests the queue has lost."""
-
-    def __init__(self, lost: int = 0) -> None:
-        super().__init__(lost if lost > 0 else "an unknown number")
+    """Its argument is how many requests the queue has lost, if that is above 0."""
 
 
 def _read_queue(path: Path) -> Iterator[bytes]:
@@ -137,8 +131,8 @@ def _read_queue(path: Path) -> Iterator[bytes]:
         return _read_fifo(path)
     with path.open("rb") as file:
         header = file.read(16)
-    if len(header) < _SIZE:
-        raise _CutShort
+    if len(header) < _INT_BYTES:
+        raise _CutShort(0)
     if header == b"SQLite format 3\0":
         return _read_sqlite(path)
     return _read_lifo(path)
@@ -161,8 +155,8 @@ def _read_fifo(folder: Path) -> Iterator[bytes]:
         with chunk.open("rb") as file:
             left = chunk.stat().st_size - file.seek(offset if number == first_chunk else 0)
             while left > 0:
-                length = int.from_bytes(file.read(_SIZE), "big")
-                left -= _SIZE + length
+                length = int.from_bytes(file.read(_INT_BYTES), "big")
+                left -= _INT_BYTES + length
                 if left < 0 or not length:
                     is_cut = True
                     break
@@ -176,22 +170,22 @@ def _read_lifo(path: Path) -> Iterator[bytes]:
     """A count, then each request followed by its length."""
 
     def number_at(offset: int) -> int:
-        return int.from_bytes(data[offset : offset + _SIZE], "big")
+        return int.from_bytes(data[offset : offset + _INT_BYTES], "big")
 
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         spans, start = [], len(data)
-        while start > 2 * _SIZE:
-            end = start - _SIZE
+        while start > 2 * _INT_BYTES:
+            end = start - _INT_BYTES
             start = end - number_at(end)
             spans.append((start, end))
         spans.reverse()
-        is_cut = start != _SIZE
+        is_cut = start != _INT_BYTES
         if is_cut:  # read it from the front: a request ends where the next bytes spell its length
-            spans, start = [], _SIZE
-            for end in range(start, len(data) - _SIZE + 1):
+            spans, start = [], _INT_BYTES
+            for end in range(start, len(data) - _INT_BYTES + 1):
                 if end > start and number_at(end) == end - start:
                     spans.append((start, end))
-                    start = end + _SIZE
+                    start = end + _INT_BYTES
         for start, end in spans:
             yield data[start:end]
         if is_cut or number_at(0) > len(spans):
@@ -204,4 +198,4 @@ def _read_sqlite(path: Path) -> Iterator[bytes]:
             for (data,) in database.execute("SELECT item FROM queue ORDER BY id"):
                 yield data
     except sqlite3.DatabaseError:
-        raise _CutShort from None
+        raise _CutShort(0) from None

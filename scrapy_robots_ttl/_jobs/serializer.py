@@ -4,12 +4,11 @@ Scrapy has no setting for the serialisation alone: a disk queue class is a seria
 on one of queuelib's file formats. So we derive from the class, with a buffer in place of the file.
 """
 
-from pathlib import Path
 from typing import Any
 
 from queuelib.queue import FifoDiskQueue, FifoSQLiteQueue, LifoDiskQueue, LifoSQLiteQueue
 from scrapy import Request
-from scrapy.crawler import Crawler
+from scrapy.pqueues import DownloaderAwarePriorityQueue
 from scrapy.utils.misc import build_from_crawler
 
 #: LifoSQLiteQueue derives from FifoSQLiteQueue, so it must be tried first.
@@ -36,14 +35,14 @@ class _Buffer:
 
 
 class Serializer:
-    def __init__(self, queue_class: Any, crawler: Crawler, directory: Path) -> None:
+    def __init__(self, queue_class: Any, stock: DownloaderAwarePriorityQueue) -> None:
         #: The class of queuelib that the project's class keeps its bytes in.
         self.file_format: Any = next(one for one in _FILE_FORMATS if one in queue_class.__mro__)
         self.is_lifo = self.file_format in (LifoDiskQueue, LifoSQLiteQueue)
         # Python puts the buffer between the class's own layers and the file format.
         buffer_class = type("Buffer", (_Buffer, self.file_format), {})
         buffered_class: Any = type("Buffered", (queue_class, buffer_class), {})
-        self._queue = build_from_crawler(buffered_class, crawler, str(directory / "unused"))
+        self._queue = build_from_crawler(buffered_class, stock.crawler, f"{stock.key}/unused")
         probe = Request("data:,probe")
         if self.loads(self.dumps(probe)).url != probe.url:
             raise ValueError("the class stores its requests elsewhere")
@@ -65,14 +64,11 @@ class Serializer:
 Serializers = dict[bool, Serializer]
 
 
-def serializers_of(
-    crawler: Crawler, directory: Path, queue_class: Any, start_queue_class: Any
-) -> Serializers | None:
-    """None if either class does not simply pass its bytes on to queuelib."""
+def serializers_of(stock: DownloaderAwarePriorityQueue, start_class: Any) -> Serializers | None:
+    """None if either disk queue class does not simply pass its bytes on to queuelib."""
     try:
-        ordinary = start = Serializer(queue_class, crawler, directory)
-        if start_queue_class is not None:
-            start = Serializer(start_queue_class, crawler, directory)
+        ordinary = Serializer(stock.downstream_queue_cls, stock)
+        start = Serializer(start_class, stock) if start_class else ordinary
     except Exception:  # a project's class can fail in any way when its file is not there
         return None
     return {False: ordinary, True: start}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 from scrapy import Request, signals
 
 from .._gate.closing import JOB_FAILED
+from .._text import shown
 from .waiting import Queued
 
 if TYPE_CHECKING:
@@ -73,10 +74,21 @@ class QueueLink:
         self._lasting = queue
 
     def lose(self, requests: dict[str, int], cause: str, message: str) -> None:
-        """Count *requests*, by origin, as lost. *cause* is a few words for the closing summary."""
         self.log(logging.ERROR, message)
+        self.count_lost(requests, cause)
+
+    def count_lost(self, requests: dict[str, int], cause: str) -> None:
+        """*requests* are by origin. *cause* is a few words for the closing summary."""
         for origin, count in requests.items():
             self._crawl.alarms.give_up(origin, cause, count)
+
+    def lose_unreadable(self, origin: str, error: Exception) -> None:
+        self.lose(
+            {origin: 1},
+            "it could not be read from the queue",
+            f"A queued request of {shown(origin)} cannot be read, and is lost: "
+            f"{shown(repr(error))}. Has the spider changed since it was queued?",
+        )
 
     def fail(self, message: str) -> None:
         """Stop the crawl, because its requests or its items cannot be stored."""

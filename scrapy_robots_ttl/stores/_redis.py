@@ -32,7 +32,12 @@ redis.call('PEXPIRE', KEYS[1], ARGV[3])
 """
 )
 # A Redis that is full refuses a script whose first write could take memory. A fleet's queue drains
-# only while leases and pauses work, so their scripts start with a write that takes none.
+# only while the store works, so these scripts start with a write that takes none.
+_SET_FORMAT = """
+local version = redis.call('GET', KEYS[1]) or ARGV[1]
+redis.call('DEL', KEYS[1])
+redis.call('SET', KEYS[1], version)
+"""
 _ACQUIRE = """
 local holder, left = redis.pcall('GET', KEYS[1]), redis.call('PTTL', KEYS[1])
 if left >= 0 and holder ~= ARGV[1] then return left + 1 end
@@ -87,7 +92,7 @@ class RedisStore:
         if int(version) > FORMAT:
             raise ValueError(f"it has the newer format {int(version)}; upgrade scrapy-robots-ttl")
         # As a script, so that it proves the right to run them as well as to write.
-        self._run("redis.call('SET', KEYS[1], ARGV[1], 'NX')", _FORMAT_KEY, FORMAT)
+        self._run(_SET_FORMAT, _FORMAT_KEY, FORMAT)
 
     def _run(self, script: str, key: str, *arguments: object) -> Any:
         return self._redis.eval(script, 1, key, *arguments)
@@ -101,7 +106,7 @@ class RedisStore:
     def put(self, key: str, data: bytes, age: float, keep: float) -> None:
         self._run(_PUT, _RECORD + key, data, age, _milliseconds(keep))
         # A server that restarted empty has lost it.
-        self._redis.set(_FORMAT_KEY, FORMAT, nx=True)
+        self._run(_SET_FORMAT, _FORMAT_KEY, FORMAT)
 
     def delete(self, key: str) -> None:
         self._redis.delete(_RECORD + key)

@@ -127,13 +127,17 @@ class Spider(scrapy.Spider):
 """
 
 
-def test_more_origins_than_open_files_survive_a_stop_and_a_resume(site, project):
+@pytest.mark.parametrize(
+    "queue", ["scrapy.squeues.PickleLifoDiskQueue", "tests.crawl.test_jobdir.WrappedQueue"]
+)
+def test_more_origins_than_open_files_survive_a_stop_and_a_resume(site, project, queue):
     site.robots = RULES
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     source = BROAD_SPIDER.format(hard=hard, proxy=site.url)
     (project.path / "proj" / "spiders" / "broad.py").write_text(source)
     project.configure(
         JOBDIR="job",
+        SCHEDULER_DISK_QUEUE=queue,
         ROBOTS_TTL_CONCURRENT_FETCHES=8,
         CONCURRENT_REQUESTS=8,
         DEFAULT_REQUEST_HEADERS={"Connection": "close"},  # or aiohttp keeps a socket for each host

@@ -283,7 +283,7 @@ DAMAGE = {
     "a torn chunk": (cut("0s/q00000", -9), 1, "Requests lost: 1 of http"),
     "an empty stack": (cut("0", 0), 5, "Requests lost: an unknown number of http"),
     "a torn stack": (cut("0", -9), 1, "Requests lost: 1 of http"),
-    "no lane": (shutil.rmtree, 10, "Requests lost: any that were left of http"),
+    "no lane": (shutil.rmtree, 10, "Requests lost: an unknown number of http"),
     "an empty info.json": (cut("0s/info.json", 0), 0, None),
     "an empty format file": (cut("../robots-ttl.json", 0), 0, None),
     "a torn active.json": (cut("../active.json", 9), 0, "13 requests that its active.json"),
@@ -303,10 +303,11 @@ async def test_damage_gets_one_message_and_the_rest_goes_on(sites, job, caplog, 
     await leave_a_job(requests, ADDON, job)
     (lane,) = job.glob(f"requests.queue/*{site.host}*")
     damage(lane)
-    await crawl([], JOBDIR=str(job))
+    run = await crawl([], JOBDIR=str(job))
     assert len(set(site.pages)) == len(site.pages) == 10 - lost
+    assert run.stats["robots_ttl/lost"] == (1 if "unknown" in str(message) else lost)
     assert len(other.pages) == 3
-    said = logged(caplog, "ERROR") + logged(caplog, "WARNING")
+    said = logged(caplog, "ERROR" if lost else "WARNING")
     assert len(said) == (message is not None)
     assert all(message in line for line in said)
 
@@ -319,10 +320,10 @@ async def test_a_damaged_lane_in_a_project_s_own_storage_does_not_hang(sites, jo
     requests = [scrapy.Request(url, meta={"is_start_request": True}) for url in urls]
     await leave_a_job(requests, ADDON, job, **settings)
     cut(f"requests.queue/*{site.host}*/0s/q00000", 0)(job)
-    await crawl([], JOBDIR=str(job), **settings)
-    assert len(other.pages) == 3
+    run = await crawl([], JOBDIR=str(job), **settings)
+    assert len(other.pages) == run.stats["robots_ttl/lost"] == 3
     (error,) = logged(caplog, "ERROR")
-    assert "its 3 requests are lost" in error
+    assert "Requests lost: 3." in error
 
 
 @pytest.mark.logs_errors
@@ -335,16 +336,21 @@ async def test_a_damaged_database_gives_what_it_can(
     with closing(sqlite3.connect(killed / DATABASE)) as database:
         database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     cut(DATABASE, int((killed / DATABASE).stat().st_size * share_left))(killed)
-    await crawl([site.url + "/new"], JOBDIR=str(killed))
+    run = await crawl([site.url + "/new"], JOBDIR=str(killed))
+    assert run.stats["robots_ttl/lost"] == 1
     assert "/new" in site.pages
     assert least_fetched < len(site.pages) <= 60
     (error,) = logged(caplog, "ERROR")
-    assert f"robots-ttl.sqlite3{'' if share_left else ', which is missing or empty'}." in error
+    assert f"an unknown number of those in {killed}" in error
+    assert ("damaged-robots-ttl.sqlite3" in error) == bool(share_left)
     assert f"The other {len(site.pages) - 1} go on" in error
 
 
 @pytest.mark.logs_errors
-async def test_a_request_whose_callback_is_gone_is_reported_and_the_rest_go_on(site, job, caplog):
+@pytest.mark.parametrize("classes", ["the default", "own storage"])
+async def test_a_request_whose_callback_is_gone_is_reported_and_the_rest_go_on(
+    site, job, caplog, classes
+):
     class Before(Recorder):
         async def start(self):
             self.crawler.engine.pause()
@@ -355,8 +361,9 @@ async def test_a_request_whose_callback_is_gone_is_reported_and_the_rest_go_on(s
         def gone(self, response):
             pass
 
-    await crawl([], spider=Before, JOBDIR=str(job))
-    await crawl([], JOBDIR=str(job))
+    await crawl([], spider=Before, JOBDIR=str(job), **DISK_QUEUES[classes])
+    run = await crawl([], JOBDIR=str(job), **DISK_QUEUES[classes])
+    assert run.stats["robots_ttl/lost"] == 1
     assert site.pages == ["/fine"]
     (error,) = logged(caplog, "ERROR")
     assert "'gone' not found" in error
@@ -423,6 +430,7 @@ async def test_the_duplicates_filter_is_set_back_to_what_the_queue_has(site, job
     assert site.pages == ["/late"]
 
 
+@pytest.mark.logs_errors
 async def test_queue_files_that_cannot_be_written_leave_the_job_in_its_database(site, job, caplog):
     await leave_a_job(mixed_requests(site), ADDON, job)
     (lane,) = job.glob("requests.queue/http*")
@@ -434,6 +442,6 @@ async def test_queue_files_that_cannot_be_written_leave_the_job_in_its_database(
         deferred_from_coro(spider.crawler.engine.close_spider_async(reason="stopped"))
 
     await crawl(block_the_lane, JOBDIR=str(job))
-    assert "Nothing is lost" in logged(caplog, "WARNING")[-1]
+    assert "The job is whole" in logged(caplog, "ERROR")[-1]
     await crawl([], JOBDIR=str(job))
     assert sorted(site.pages) == TWENTY

@@ -58,7 +58,7 @@ async def test_a_redis_queue_is_moved_to_format_3(
     site, redis_server, client, caplog, was_interrupted
 ):
     if was_interrupted:
-        QueueScript(client, "recorder:requests", "killed", print).run("begin_rebuild")
+        QueueScript(client, "recorder:requests", "killed").run("begin_rebuild")
     settings = {**on_redis(redis_server.url), "CONCURRENT_REQUESTS": 1}
     run = await crawl([], through(site, ADDON), **settings)
     assert fetched(site) == LEFT_IN_REDIS

@@ -108,6 +108,13 @@ def test_a_page_that_kills_three_workers_is_given_up_and_its_neighbours_are_not(
     assert not workers.client.exists(PREFIX + "deaths")
 
 
+def test_half_a_line_that_an_earlier_worker_left_spoils_no_item(site, workers):
+    feed = workers.project.path / "items.jsonl"
+    feed.write_text('{"url": "ht')
+    workers.run(site.url + "/page")
+    assert feed.read_text().splitlines() == ['{"url": "ht', json.dumps({"url": site.url + "/page"})]
+
+
 def test_our_command_fails_when_redis_has_lost_its_data(site, workers, client):
     site.robots = paced(100)
     worker = workers.start(*site.urls("/", 3))

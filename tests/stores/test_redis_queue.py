@@ -213,7 +213,7 @@ async def test_an_origin_s_outage_does_not_hold_up_another_port_of_its_host(site
 async def test_a_request_that_waited_for_its_rules_waits_for_the_host_s_turn(site, fleet, client):
     """Meanwhile another worker has taken the host, for another origin. There is no store."""
     site.robots = Reply(paced(0.2), delay=0.2)
-    other_worker = QueueScript(client, KEY, "other", print)
+    other_worker = QueueScript(client, KEY, "other")
     ended = []
 
     async def work(spider):
@@ -229,7 +229,7 @@ async def test_a_request_that_waited_for_its_rules_waits_for_the_host_s_turn(sit
 
 
 async def test_a_worker_keeps_the_delay_that_another_read_at_another_origin(site, fleet, client):
-    other_worker = QueueScript(client, KEY, "other", print)
+    other_worker = QueueScript(client, KEY, "other")
     other_worker.run("set_pace", site.host, 0, "pace", 150, f"https://{site.host}")
     await crawl(site.urls("/", 4), **fleet)
     assert min(site.gaps[1:]) >= 0.15  # the first request let go of the host to wait for rules

@@ -10,7 +10,7 @@ import scrapy
 from scrapy.utils.defer import deferred_from_coro
 from scrapy_redis.dupefilter import RFPDupeFilter
 
-from scrapy_robots_ttl._fleet import outbox
+from scrapy_robots_ttl._fleet import queue
 from scrapy_robots_ttl._fleet.script import QueueScript
 from tests.support.crawling import Recorder, crawl, crawl_together, logged, sleep, until
 from tests.support.project import finish, wait_for
@@ -71,9 +71,11 @@ async def test_a_full_redis_is_drained_and_the_crawl_goes_on(
 
 
 async def test_a_redis_full_of_other_data_holds_start_back_until_it_has_room(
-    site, worker, client, caplog, monkeypatch
+    site, fleet, client, caplog, monkeypatch
 ):
-    monkeypatch.setattr(outbox, "WARN_EVERY_SECONDS", 0.3)
+    """The store is in that Redis too, and a paced host needs it."""
+    site.robots = paced(0.01)
+    monkeypatch.setattr(queue, "_WARN_EVERY_SECONDS", 0.3)
     client.config_set("maxmemory", 1)
     read = []
 
@@ -83,12 +85,12 @@ async def test_a_redis_full_of_other_data_holds_start_back_until_it_has_room(
             yield url
 
     async def make_room():
-        await until(lambda: len(logged(caplog, "WARNING")) >= 3)
+        await until(lambda: len(logged(caplog, "WARNING")) >= 2)
         read_while_full = len(read)
         client.config_set("maxmemory", 0)
         return read_while_full
 
-    _, read_while_full = await crawl_together(crawl(urls(), **worker), make_room())
+    _, read_while_full = await crawl_together(crawl(urls(), **fleet), make_room())
     assert read_while_full == 1
     assert len(site.pages) == len(set(site.pages)) == 20
     assert all("reached its maxmemory" in line for line in logged(caplog, "WARNING"))
@@ -118,6 +120,7 @@ async def test_a_redis_that_loses_its_data_stops_the_crawl_and_says_what_is_lost
     assert run.stats["finish_reason"] == "robots_job_failed"
     (error,) = logged(caplog, "ERROR")
     assert re.search("has lost data.* should hold about 3[01] requests, and holds 0", error)
+    assert run.stats["robots_ttl/lost/given_up"] in (30, 31)
 
 
 async def test_another_worker_s_flush_is_not_taken_for_a_loss(site, worker):
@@ -153,6 +156,14 @@ async def test_a_redis_that_refuses_one_command_stops_the_crawl(site, worker, cl
     client.execute_command("ACL SETUSER default +zpopmin")
     await crawl([], **worker)
     assert site.pages == ["/"]
+
+
+async def test_a_worker_starts_on_a_full_redis_that_is_its_store_and_drains_it(site, fleet, client):
+    site.robots = paced(0.01)
+    await crawl(leaving(scrapy.Request(url) for url in site.urls("/", 5)), **fleet)
+    client.config_set("maxmemory", 1)
+    await crawl([], **fleet)
+    assert len(site.pages) == 5
 
 
 async def test_a_stop_stores_what_a_full_redis_has_refused(site, worker, client):
@@ -227,7 +238,7 @@ async def test_evicted_kept_requests_are_found_or_named(
 
 @pytest.mark.parametrize(
     ("policy", "maxmemory", "warnings"),
-    [("allkeys-lru", 0, 1), ("volatile-lru", 10**9, 1), ("noeviction", 10**9, 0)],
+    [("allkeys-lru", 0, 0), ("volatile-lru", 10**9, 1), ("noeviction", 10**9, 0)],
 )
 async def test_a_policy_that_evicts_gets_a_warning_at_the_start(
     worker, client, caplog, policy, maxmemory, warnings
@@ -293,7 +304,7 @@ async def test_after_an_outage_the_other_workers_get_time_to_show_that_they_are_
     site, worker, client, caplog
 ):
     await crawl(leaving([scrapy.Request(site.url + "/theirs")]), **worker)
-    other_worker = QueueScript(client, KEY, "other", print)
+    other_worker = QueueScript(client, KEY, "other")
     assert len(other_worker.run("pop", 1, -1)) > 2
 
     async def work(spider):

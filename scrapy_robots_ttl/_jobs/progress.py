@@ -1,18 +1,13 @@
-"""When the results of a request are safe, so that a job or a fleet may forget the request.
-
-They are once Scrapy has finished with it, and the feeds have been flushed after that.
-"""
+"""How far the engine has got with ``start()`` and with each request. Scrapy has no API for it."""
 
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakSet
 
-from scrapy import Request, Spider, signals
+from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
-from scrapy.extensions.feedexport import FeedExporter
 from scrapy.http.request import NO_CALLBACK
-from scrapy.utils.defer import ensure_awaitable
 from twisted.python.failure import Failure
 
 
@@ -42,7 +37,7 @@ def call_when_finished(crawler: Crawler, finished: Callable[[Request], None]) ->
         if slot.closing is None or isinstance(failure.value, IgnoreRequest):
             return failure
         interrupted.add(request)
-        # Our own fetches, which any close may cancel, have that key.
+        # Our fetches of robots.txt have no callback either, and any close may cancel them.
         is_media = request.callback is NO_CALLBACK and "dont_obey_robotstxt" not in request.meta
         if is_media and type(failure.value).__name__.endswith("CancelledError"):
             interrupted.update(slot.inprogress)
@@ -60,39 +55,3 @@ def call_when_finished(crawler: Crawler, finished: Callable[[Request], None]) ->
 
     downloader.fetch = watched_fetch  # type: ignore[method-assign,assignment]
     slot.remove_request = remove_finished_request
-
-
-class FeedError(OSError):
-    """An item did not reach its feed."""
-
-
-class Feeds:
-    """The crawl's feeds. Scrapy flushes one only to close it, and only logs a failed write."""
-
-    def __init__(self, crawler: Crawler) -> None:
-        self._exporter: Any = crawler.get_extension(FeedExporter)
-        self._error: FeedError | None = None
-        if self._exporter is not None:
-            crawler.signals.disconnect(self._exporter.item_scraped, signals.item_scraped)
-            crawler.signals.connect(self._export, signals.item_scraped)
-
-    async def _export(self, item: Any, spider: Spider) -> None:
-        try:
-            await ensure_awaitable(self._exporter.item_scraped(item, spider))
-        except OSError as error:
-            self._error = FeedError(error)
-
-    def flush(self) -> None:
-        """Raises FeedError if any item so far could not be written, now or earlier."""
-        if self._error is not None:
-            raise self._error
-        try:
-            for slot in self._slots():
-                if slot.file is not None and not slot.file.closed:
-                    slot.file.flush()
-        except OSError as error:
-            raise FeedError(error) from error
-
-    def _slots(self) -> list[Any]:
-        """Scrapy's object for each feed, or for its current batch."""
-        return getattr(self._exporter, "slots", [])

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -14,37 +15,34 @@ from scrapy.exceptions import DontCloseSpider
 
 from .._gate.errors import one_line_errors
 from .._jobs.equality import DUPLICATES_STAT
-from .._jobs.results import Feeds, call_when_finished, engine_slot
+from .._jobs.feeds import Feeds
+from .._jobs.progress import call_when_finished, engine_slot
 from .._middleware import attach_for_queue
 from .._pace.lanes import NO_ORIGIN, is_start
 from .._pace.waiting import Queued, WaitReason
+from .._settings.values import ConfigError
 from .._text import shown
 from .holds import FREE, Holds
-from .index import Index, cluster_error, refusal
-from .outbox import WARN_EVERY_SECONDS, Outbox
-from .script import (
-    STARTS,
-    Member,
-    QueueScript,
-    RequestCodec,
-    is_forbidden,
-    new_id,
-    with_short_timeouts,
-)
+from .index import CLUSTER_REFUSED, Index, refusal
+from .outbox import Outbox
+from .script import STARTS, QueueScript, RequestCodec, new_id, with_short_timeouts
 
 #: With nothing due, a worker asks this often whether another has pushed something.
 _POLL_SECONDS = 0.4
 #: A kill undoes at most this much of a worker's finished work, which another does again.
 _COMMIT_SECONDS = 0.1
 _HEARTBEAT_SECONDS = 1.0
+_WARN_EVERY_SECONDS = 60.0
 #: After Redis has been away, every worker looks dead until its next heartbeat.
 _GRACE_SECONDS = 5.0
 #: A request that has outlived this many dead workers gets one more try, as the only request of
 #: its worker. So a page that kills workers is given up, and takes no other with it.
-_LAST_TRY = 2
-#: A request that takes longer may be waiting for another, so its worker no longer waits for it.
+_DEATHS_BEFORE_LAST_TRY = 2
+#: How long a worker keeps to that. A request that takes longer may be waiting for another one.
 _ALONE_SECONDS = 30.0
 _PAGE_SIZE = 500
+#: Inside a script, an error that an ACL caused has no type, only one of these texts.
+_FORBIDDEN = re.compile("no permissions|user executing the script|ACL failure")
 
 
 class _Taken(NamedTuple):
@@ -57,7 +55,7 @@ class _Popped(NamedTuple):
     """The script's reply to a pop."""
 
     has_stock_requests: int = 0
-    #: -1 if no host will fall due by itself.
+    #: 0 with a request, and -1 if no host will fall due by itself.
     due_in_ms: int = -1
     is_held: int = 0
     deaths: int = 0
@@ -81,12 +79,11 @@ class RedisHostQueue:
         crawler = self._crawler = spider.crawler
         link = self._link = attach_for_queue(crawler, "RedisHostQueue")
         if not hasattr(server, "connection_pool"):
-            raise cluster_error()
+            raise ConfigError(CLUSTER_REFUSED)
         self._pacer = link.pacer
-        self._spider = spider
         self._codec = RequestCodec(spider, serializer, server.get_encoder())
         own_client = with_short_timeouts(server, decode_responses=False)
-        self._script = QueueScript(own_client, key, link.runtime.name, self._report_failure)
+        self._script = QueueScript(own_client, key, link.runtime.name)
         self._index = Index(link, self._script, self._codec)
         self._outbox = Outbox(link, crawler, self._script, self._codec)
         self._holds = Holds(link, self._script, self._wake_in)
@@ -97,7 +94,7 @@ class RedisHostQueue:
             target=self._show_alive, name="robots-ttl-queue", daemon=True
         )
 
-        #: The requests that Redis has us down for, in the order of their pops.
+        #: The requests that Redis lists as taken by this worker, in the order of their pops.
         self._taken: dict[Request, _Taken] = {}
         #: Those of them that Scrapy has finished with.
         self._finished: set[Request] = set()
@@ -109,8 +106,8 @@ class RedisHostQueue:
         self._length_less_pushes = 0
         self._last_pop_was_empty = False
         self._idle_since: float | None = None
-        self._wake_at = self._warn_at = math.inf
-        self._reap_from = -math.inf
+        self._wake_at = math.inf
+        self._reap_from = self._warn_at = -math.inf
 
         self._index.open()
         link.join(self)
@@ -126,7 +123,7 @@ class RedisHostQueue:
 
     def __len__(self) -> int:
         # The scheduler builds its duplicates filter after the queue, and then asks this.
-        self._outbox.guard(self._scheduler.df)
+        self._outbox.take_over_filter(self._scheduler.df)
         stored = self._script.ask("length", self._outbox.confirmed)
         if stored is None:
             stored = 1  # an outage must not look like the end
@@ -149,18 +146,19 @@ class RedisHostQueue:
         if last and last.is_last_try:
             self._wake_in(_POLL_SECONDS)
             return None
-        can_load_rules, not_with_deaths = self._pacer.can_load_rules(), _LAST_TRY if last else -1
-        reply = self._script.ask("pop", int(can_load_rules), not_with_deaths, *self._busy)
+        # A last try must be the worker's only request, so a busy worker leaves it to others.
+        unwanted_deaths = _DEATHS_BEFORE_LAST_TRY if last else -1
+        can_load_rules = int(self._pacer.can_load_rules())
+        reply = self._script.ask("pop", can_load_rules, unwanted_deaths, *self._busy)
         popped = _Popped(*reply or ())
         self._last_pop_was_empty = not popped.member
         if popped.has_stock_requests:
             self._script.attempt(self._index.take_over)
             self._wake_in(0)
-        if popped.member:
-            self._idle_since = None
-            return self._accept(popped)
-        self._wake_in(_POLL_SECONDS if popped.due_in_ms < 0 else popped.due_in_ms / 1000)
-        return None
+        request = self._accept(popped) if popped.member else None
+        if request is None:
+            self._wake_in(_POLL_SECONDS if popped.due_in_ms < 0 else popped.due_in_ms / 1000)
+        return request
 
     def clear(self) -> None:
         self._script.clear()
@@ -193,78 +191,69 @@ class RedisHostQueue:
 
     def set_aside(self, origin: str, request: Request) -> None:
         try:
-            member = Member(new_id(), self._codec.key_of(request), self._codec.dumps(request))
+            member = b":".join((new_id(), self._codec.key_of(request), self._codec.dumps(request)))
         except Exception as error:  # each serializer has errors of its own
             raise ValueError(error) from error
         name = origin + STARTS if is_start(request) else origin
-        if self._script.change("set_aside", origin, name, -request.priority, member.stored()):
+        if self._script.change("set_aside", origin, name, -request.priority, member):
             self._crawler.stats.inc_value(DUPLICATES_STAT)
         self._already_stored.add(request)
 
     def release(self, origin: str, *, starts: bool) -> bool:
         name = origin + STARTS if starts else origin
+        # The reply is None while Redis is away, and then there may well be some.
         return bool(self._script.change("release", origin, name, self._pacer.name_for(origin)) != 0)
 
     def kept(self) -> dict[str, int]:
-        fields = self._script.ask("kept") or []
         counts: Counter[str] = Counter()
-        for name, count in zip(map(self._script.text, fields[::2]), fields[1::2], strict=True):
-            if not name.startswith("#"):
-                counts[name.removesuffix(STARTS)] += int(count)
+        for name, count in self._script.ask("kept") or ():
+            counts[self._script.text(name).removesuffix(STARTS)] += count
         return counts
 
     def queued(self) -> dict[str, Queued]:
-        by_origin, cursor = {}, None
+        rows, cursor = {}, None
         while cursor != b"0":
-            cursor, rows = self._script.ask("queued", cursor or 0, _PAGE_SIZE) or (b"0", [])
-            for origin, count, why, due_in_ms in rows:
-                by_origin[self._script.text(origin)] = _queued(count, why.decode(), due_in_ms)
+            cursor, page = self._script.ask("queued", cursor or 0, _PAGE_SIZE) or (b"0", [])
+            rows.update({origin: row for origin, *row in page})  # a scan can give one twice
         by_host: dict[str, Queued] = {}
-        for origin, queued in by_origin.items():
-            name = self._pacer.name_for(origin)
-            others = by_host.get(name, Queued(0))
-            total = others.requests + queued.requests
-            if queued.reason is None:
-                queued = others
-            by_host[name] = queued._replace(requests=total)
+        for origin, (count, why, due_in_ms) in rows.items():
+            name = self._pacer.name_for(self._script.text(origin))
+            total, reason, due_in = by_host.get(name, Queued(0))
+            if why.decode() != FREE:
+                reason = WaitReason(why.decode())
+                due_in = due_in_ms / 1000 if due_in_ms >= 0 else None
+            by_host[name] = Queued(total + count, reason, due_in)
         return by_host
 
     # From a request's pop until its results are safe
 
     def _accept(self, popped: _Popped) -> Request | None:
-        member = Member.parse(popped.member)
+        self._idle_since = None
+        id_, _, data = popped.member.split(b":", 2)
         origin, stored_name = self._script.text(popped.origin), self._script.text(popped.host)
         name = self._pacer.name_for(origin)
         if name != stored_name:  # it was queued under another ROBOTS_TTL_PACE_BY or pace_group
-            self._script.change("regroup", member.id, stored_name, name)
-            self._wake_in(0)
+            self._script.change("regroup", id_, stored_name, name)
             return None
-        request = self._load(member, origin, popped.deaths)
+        request = self._load(data, origin, popped.deaths)
         if request is None:
-            self._script.change("done", member.id)
-            if popped.is_held:
-                self._script.change("let_go", name)
-            self._wake_in(0)
+            self._script.change("done", id_)
+            self._script.change("let_go", name)
             return None
-        is_last_try = popped.deaths == _LAST_TRY
-        self._taken[request] = _Taken(member.id, self._link.runtime.monotonic(), is_last_try)
+        is_last_try = popped.deaths == _DEATHS_BEFORE_LAST_TRY
+        self._taken[request] = _Taken(id_, self._link.runtime.monotonic(), is_last_try)
         if popped.is_held:
             self._holds.note_popped(name, origin)
         return request
 
-    def _load(self, member: Member, origin: str, deaths: int) -> Request | None:
+    def _load(self, data: bytes, origin: str, deaths: int) -> Request | None:
         """None if the request is given up."""
         try:
-            request = self._codec.loads(member.data)
+            request = self._codec.loads(data)
         except Exception as error:  # such as a callback that the spider no longer has
-            self._link.lose(
-                {origin: 1},
-                "it could not be read from the queue",
-                f"A request of {shown(origin)} in Redis cannot be read, and is lost: "
-                f"{shown(repr(error))}. Has the spider changed since it was queued?",
-            )
+            self._link.lose_unreadable(origin, error)
             return None
-        if deaths <= _LAST_TRY:
+        if deaths <= _DEATHS_BEFORE_LAST_TRY:
             return request
         self._link.lose(
             {origin: 1},
@@ -319,7 +308,7 @@ class RedisHostQueue:
 
     def _read_start_urls(self) -> None:
         """RedisSpider reads its start URLs only when idle, which a slow host would prevent."""
-        spider: Any = self._spider
+        spider: Any = self._crawler.spider
         if not hasattr(spider, "schedule_next_requests") or self._outbox:
             return
         if not len(self) or self._crawler.engine.needs_backout():
@@ -344,12 +333,11 @@ class RedisHostQueue:
             return
         script, now = self._script, self._link.runtime.monotonic()
         self._link.runtime.later(_HEARTBEAT_SECONDS, self._each_second)
+        self._report_trouble()
         if script.failure and script.has_answered.is_set() and script.reconnect():
-            self._reap_from = now + _GRACE_SECONDS
+            self._reap_from, self._warn_at = now + _GRACE_SECONDS, now
             self._link.log(logging.INFO, "The queue's Redis is back.")
             self._link.engine.wake()
-        elif script.failure and now >= self._warn_at:
-            self._report_failure()
         self._commit()
         self._reconcile()
         if now >= self._reap_from:
@@ -365,12 +353,14 @@ class RedisHostQueue:
         if reply is None:
             return
         has_lost_data, needs_rebuild, length = reply
-        if has_lost_data:
+        if has_lost_data and not self._link.has_failed:
+            expected = self._length_less_pushes + pushes
+            self._link.count_lost({NO_ORIGIN: max(expected - length, 0)}, "Redis lost its data")
             self._fail(
                 "The queue's Redis has lost data, as after a restart without its files or from an "
-                f"old snapshot. It should hold about {self._length_less_pushes + pushes} requests, "
-                f"and holds {length}; kept requests and the duplicates filter have suffered alike. "
-                "Give Redis `appendonly yes`, and crawl from the start requests again."
+                f"old snapshot. It should hold about {expected} requests, and holds {length}; kept "
+                "requests and the duplicates filter have suffered alike. Give Redis `appendonly "
+                "yes`, and crawl from the start requests again."
             )
         self._length_less_pushes = length - pushes
         if needs_rebuild:
@@ -379,10 +369,7 @@ class RedisHostQueue:
     def _reap(self) -> None:
         returned, lost = self._script.ask("reap") or (0, 0)
         if returned:
-            message = (
-                f"A worker has died. The {returned} requests that it had go back to the queue."
-            )
-            self._link.log(logging.INFO, message)
+            self._link.log(logging.INFO, f"A worker has died. Requests put back: {returned}.")
         if lost:
             self._link.lose(
                 {NO_ORIGIN: lost},
@@ -399,17 +386,19 @@ class RedisHostQueue:
         if now < self._idle_since + self._crawler.settings.getint("SCHEDULER_IDLE_BEFORE_CLOSE"):
             raise DontCloseSpider
 
-    def _report_failure(self) -> None:
-        error = self._script.failure
-        assert error is not None
-        self._warn_at = self._link.runtime.monotonic() + WARN_EVERY_SECONDS
-        if is_forbidden(error):
+    def _report_trouble(self) -> None:
+        error, now = self._script.failure, self._link.runtime.monotonic()
+        was_full, self._outbox.has_met_full_redis = self._outbox.has_met_full_redis, False
+        if error and _FORBIDDEN.search(str(error)):
             self._fail(refusal(error, self._script.stock_key))
-        else:
-            message = (
-                f"The queue's Redis failed: {shown(error).rstrip('.')}. The crawl waits for it."
+        elif (error or was_full) and now >= self._warn_at:
+            self._warn_at = now + _WARN_EVERY_SECONDS
+            cause = shown(error or "it has reached its maxmemory").rstrip(".")
+            self._link.log(
+                logging.WARNING,
+                f"The queue's Redis failed: {cause}. The crawl waits for it. Meanwhile start() is "
+                f"not read, and new requests wait in this process ({len(self._outbox)} now).",
             )
-            self._link.log(logging.WARNING, message)
 
     def _fail(self, message: str) -> None:
         self._link.fail(f"{message} This worker stops.")
@@ -418,6 +407,7 @@ class RedisHostQueue:
         self._closed.set()
         if self._heartbeat.is_alive():
             self._heartbeat.join()
+        self._report_trouble()
         if self._script.failure:
             self._script.reconnect()
         self._outbox.flush_even_if_full()
@@ -431,11 +421,3 @@ class RedisHostQueue:
                 "led to them will be fetched again; any that came from no page are lost.",
             )
         return close_scheduler(reason)
-
-
-def _queued(count: bytes, why: str, due_in_ms: int) -> Queued:
-    if why == FREE:
-        return Queued(int(count))
-    if due_in_ms < 0:
-        return Queued(int(count), WaitReason(why))
-    return Queued(int(count), WaitReason(why), due_in_ms / 1000)
