@@ -23,9 +23,7 @@ _BROWSER_PRODUCTS = re.compile(
 def leading_token(text: str) -> str:
     """The token at the start of *text*, in lower case; empty if there is none."""
     token = _TOKEN.match(text.strip())
-    if token is None:
-        return ""
-    return token[0].lower()
+    return token[0].lower() if token else ""
 
 
 @lru_cache(maxsize=512)

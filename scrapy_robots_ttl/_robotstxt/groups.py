@@ -1,14 +1,19 @@
 """What a robots.txt says to one agent."""
 
+from __future__ import annotations
+
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._text import shown
 from .agent import ANY, leading_token, product_token
 from .lines import DELAY_KINDS, RULE_KINDS, SIGNAL_KINDS, Line, read_lines, seconds_of
 from .patterns import Paths, rule_globs
+
+if TYPE_CHECKING:
+    from .._purposes.reservations import Reservations
 
 #: The group of this agent says what may be used for AI training, by whoever it is.
 TRAINING_TOKEN = "__usage_ai-training"
@@ -48,24 +53,11 @@ class Layer(NamedTuple):
     agent: str | None = None
 
 
-class ReservationReader(Protocol):
-    """How a crawl with a purpose reads what a file reserves."""
-
-    #: The other agents whose groups it looks at.
-    agents: frozenset[str]
-
-    def layers(
-        self, records: Sequence[Line], rules_by_agent: Mapping[str, list[Line]]
-    ) -> tuple[Layer, ...]:
-        """A layer for each signal, and each other agent's group, that says no somewhere."""
-
-    def malformed(self, records: Sequence[Line]) -> tuple[Line, ...]: ...
-
-
 class Group:
     """All that one file says to one product token, its groups merged."""
 
-    def __init__(self, body: bytes, agent: str, reader: ReservationReader | None = None) -> None:
+    def __init__(self, body: bytes, agent: str, reader: Reservations | None = None) -> None:
+        """*reader* is given by a crawl with a purpose, and reads what the file reserves."""
         other_agents = (reader.agents if reader else {TRAINING_TOKEN}) - {agent}
         by_agent, site_wide = _grouped(read_lines(body), {*other_agents, agent, ANY})
         lines = by_agent.get(agent, by_agent.get(ANY, []))
@@ -88,12 +80,9 @@ class Group:
         self.records = tuple(_of_kind(lines, *SIGNAL_KINDS, "license", "record"))
         self.sitemaps = tuple(line.value for line in _of_kind(site_wide, "sitemap"))
         #: The longest gap between requests that the file asks for, and the line that asks.
-        self.delay = 0.0
-        self.delay_line: Line | None = None
-        for line in _of_kind(lines, *DELAY_KINDS):
-            seconds = seconds_of(line)
-            if seconds > self.delay:
-                self.delay, self.delay_line = seconds, line
+        longest = max(_of_kind(lines, *DELAY_KINDS), key=seconds_of, default=None)
+        self.delay = seconds_of(longest) if longest else 0.0
+        self.delay_line = longest if self.delay else None
 
         #: Other agents that bear on purposes, and that the file disallows something.
         self.notable_agents = tuple(
@@ -126,9 +115,7 @@ class Group:
 
     def rule_for(self, url: str) -> Rule | None:
         index = self.paths.deciding(url)
-        if index is None:
-            return None
-        return as_rule(_unpacked(self._rules[index]))
+        return None if index is None else as_rule(_unpacked(self._rules[index]))
 
     def is_reserved(self, url: str) -> bool:
         return self.reservation_for(url) is not None
@@ -226,21 +213,18 @@ def _names_a_license(line: Line) -> bool:
     return line.kind == "license" and line.value.lower().startswith(("https://", "http://", "/"))
 
 
+@dataclass(eq=False)
 class CheckResult:
     """The answer of :meth:`RobotsTxt.check`. It is true if the URL is allowed."""
 
     __module__ = "scrapy_robots_ttl"
 
-    def __init__(self, allowed: bool, rule: Rule | None) -> None:
-        self.allowed = allowed
-        #: The rule that decided, or None if no rule matches.
-        self.rule = rule
+    allowed: bool
+    #: The rule that decided, or None if no rule matches.
+    rule: Rule | None
 
     def __bool__(self) -> bool:
         return self.allowed
-
-    def __repr__(self) -> str:
-        return f"CheckResult(allowed={self.allowed}, rule={self.rule!r})"
 
 
 class RobotsTxt:

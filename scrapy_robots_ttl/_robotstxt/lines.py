@@ -29,20 +29,16 @@ _SPELLINGS = {
     "usage": "content-usage",
     "record": "visit[-_ ]?time|noindex",
 }
-#: It starts at the line feed before its line, which is found much faster than a "^".
-_DIRECTIVE = re.compile(
-    r"\n[^\S\n]*(?:"
-    + "|".join(f"(?P<{kind}>{spelling})" for kind, spelling in _SPELLINGS.items())
-    + r")(?:[^\S\n]*:|[^\S\n]+)[^#\n]*",
-    re.IGNORECASE,
-)
+_NAMES = "|".join(f"(?P<{kind}>{spelling})" for kind, spelling in _SPELLINGS.items())
+#: The start of a line, up to its value. Looking ahead for a letter passes quickly over markup.
+_DIRECTIVE = re.compile(rf"\s*(?=[a-z])(?:{_NAMES})(?:\s*:|\s)", re.IGNORECASE)
 _NAMES_AN_AGENT = re.compile(r"^[^\S\n]*" + _SPELLINGS["user_agent"], re.IGNORECASE | re.MULTILINE)
 _BREAK = re.compile(r"</?br\s{0,9}/?>(?:[^\S\n]{0,9}\n)?", re.IGNORECASE)
 _AGENT = re.compile(_SPELLINGS["user_agent"], re.IGNORECASE)
-#: The name as a directive, which a tag or an entity may follow. Many pages have a script that
-#: reads "navigator.userAgent", and that alone is no reason to parse them.
-_AGENT_IN_MARKUP = re.compile(_SPELLINGS["user_agent"] + r"(?=[\s:<&])", re.IGNORECASE)
-_BLOCK = re.compile(r"<(?:html|body|pre|p|div)\b", re.IGNORECASE)
+#: The name as a directive, which a tag or an entity may follow. Many pages have a script with
+#: "navigator.userAgent" or "{userAgent: x}", and that alone is no reason to parse them.
+_AGENT_IN_MARKUP = re.compile(r"user(?<![.,{]user)[-_ ]?agents?(?=[\s:<&])")
+_BLOCK = re.compile(r"<(?:html|body|pre|p|div)\b")
 #: What a parser would read as markup and is none: "&currency=" as an entity, "a<b" as a tag.
 _NO_MARKUP = re.compile(r"&(?!#?\w{1,9};)|<(?=[A-Za-z][^<>]{0,999}(?:<|\Z))")
 _FIRST_LINE = re.compile(r"^[^\S\n]*[^\s#].*", re.MULTILINE)
@@ -84,15 +80,10 @@ class Line(NamedTuple):
 
 
 def read_lines(body: bytes) -> Iterator[Line]:
-    text = "\n" + _without_markup(_text_of(body))
-    number, position = 1, 0
-    for found in _DIRECTIVE.finditer(text):
-        start, end = found.span()
-        number += text.count("\n", position, start)
-        position = start
-        kind = str(found.lastgroup)
-        value = text[found.end(kind) : end].strip().removeprefix(":").lstrip()
-        yield Line(number, kind, value, found[0].strip())
+    for number, written in enumerate(_without_markup(_text_of(body)).split("\n"), 1):
+        if found := _DIRECTIVE.match(written):
+            text = written.partition("#")[0]
+            yield Line(number, str(found.lastgroup), text[found.end() :].strip(), text.strip())
 
 
 def seconds_of(line: Line) -> float:
@@ -100,9 +91,7 @@ def seconds_of(line: Line) -> float:
     value = _THOUSANDS_SEPARATOR.sub("", line.value[:_MAX_DELAY_LENGTH].lower())
     if line.kind == "crawl_delay":
         delay = _CRAWL_DELAY.match(value)
-        if delay is None:
-            return 0.0
-        return _span(delay)
+        return _span(delay) if delay else 0.0
     rate = _REQUEST_RATE.match(value)
     if rate is None or not _number(rate["requests"]):
         return 0.0
@@ -129,50 +118,38 @@ def is_text(body: bytes) -> bool:
 
 def _text_of(body: bytes) -> str:
     """Octets that are not UTF-8 become percent escapes, since rules are compared as octets."""
-    if body.startswith(_WIDE_MARKS) or _is_utf_8(body):
-        return _without_marks(decoded(body))
-    # Stripping the mark's octets one by one also removes what a broken mark leaves.
-    text = body.lstrip(codecs.BOM_UTF8).decode(errors="surrogateescape")
-    escaped = _STRAY_OCTETS.sub(lambda octets: quote(octets[0], errors="surrogateescape"), text)
-    return _without_marks(decoded(escaped.encode()))
-
-
-def _is_utf_8(body: bytes) -> bool:
-    try:
-        body.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _without_marks(text: str) -> str:
-    """A CDN that puts its own lines first leaves the site's byte-order mark in mid-file."""
-    text = text.lstrip("\ufeff\ufffd")
+    if not body.startswith(_WIDE_MARKS):
+        try:
+            body.decode()
+        except UnicodeDecodeError:
+            # Stripping the mark's octets one by one also removes what a broken mark leaves.
+            text = body.lstrip(codecs.BOM_UTF8).decode(errors="surrogateescape")
+            body = _STRAY_OCTETS.sub(lambda x: quote(x[0], errors="surrogateescape"), text).encode()
+    text = decoded(body).lstrip("\ufeff\ufffd")
     if "\ufeff" not in text:
         return text
+    # A CDN that puts its own lines first leaves the site's byte-order mark in mid-file.
     text = _MARKS_AT_LINE_START.sub("", text)
     return _MARK_BEFORE_AGENT.sub("\n", text)  # the CDN's last line had no line end
 
 
 def _without_markup(text: str) -> str:
     """The text of a file that a browser has wrapped, or that a site serves as a page."""
-    if "<" not in text:
-        return text
-    agent = _AGENT_IN_MARKUP.search(text)
+    lowered = text.lower() if "<" in text else ""  # a search that ignores case is far slower
+    agent = _AGENT_IN_MARKUP.search(lowered)
     if agent is None:
         return text
-    if text.lstrip().startswith("<") and _BLOCK.search(text, 0, agent.start()):
+    if text.lstrip().startswith("<") and _BLOCK.search(lowered, 0, agent.start()):
         text = rules_on_page(text) or text
-    if _ends_lines_with_br(text):
+    if _BREAK.search(text) and _ends_lines_with_br(text):
         return _BREAK.sub("\n", text).replace("&amp;", "&")
     return text
 
 
 def _ends_lines_with_br(text: str) -> bool:
     """False if a <br> only turns up in a comment."""
-    if not _BREAK.search(text):
-        return False
-    if any(_BREAK.search(directive[0]) for directive in _DIRECTIVE.finditer("\n" + text)):
+    directives = (line.partition("#")[0] for line in text.split("\n") if _DIRECTIVE.match(line))
+    if any(map(_BREAK.search, directives)):
         return True
     return any(_AGENT.match(text, found.end()) for found in _BREAK.finditer(text))
 
@@ -182,9 +159,7 @@ def rules_on_page(html: str) -> str | None:
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
     html = _NO_MARKUP.sub(lambda found: f"&#{ord(found[0])};", _BREAK.sub("\n", html))
     page = lxml.etree.fromstring(html.encode(), parser)
-    if page is None:
-        return None
-    body = page.find("body")
+    body = None if page is None else page.find("body")
     if body is None:
         return None
     lxml.etree.strip_elements(body, "script", "style", with_tail=False)
@@ -194,6 +169,4 @@ def rules_on_page(html: str) -> str | None:
     if body.findtext("pre", "").strip() == text.strip():
         return text
     first_line = _FIRST_LINE.search(text)
-    if first_line and _DIRECTIVE.match("\n" + first_line[0]):
-        return text
-    return None
+    return text if first_line and _DIRECTIVE.match(first_line[0]) else None

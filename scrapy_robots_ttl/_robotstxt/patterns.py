@@ -54,9 +54,7 @@ def spelled(text: str, *, is_pattern: bool = False) -> str:
     if not _NEEDS_NO_ESCAPE.fullmatch(text):
         kept = _KEPT_ESCAPE.sub(lambda escape: "%25" + escape[1].upper(), text)
         text = quote(unquote_to_bytes(kept.encode(errors="surrogatepass")), safe="/%=*")
-    if is_pattern:
-        return text
-    return text.replace("*", "%2A")
+    return text if is_pattern else text.replace("*", "%2A")
 
 
 def _length_of(pattern: str) -> int:
@@ -212,16 +210,13 @@ def _for_protego(text: str) -> str:
 
 
 def targets_of(url: str) -> list[str]:
-    """The path and query. With "." or ".." segments it counts both as written and as resolved."""
+    """The path and query. With "." or ".." segments it counts both as written and as resolved.
+
+    That of /robots.txt, which no rule matches, is empty.
+    """
     target = target_of(url)
-    if not _DOT_SEGMENT.search(target):
-        return [_comparable(target)]
-    return [_comparable(target), _comparable(_resolved(target))]
-
-
-def _comparable(target: str) -> str:
-    """Empty for /robots.txt, which no rule matches."""
-    return "" if target.partition("?")[0] == "/robots.txt" else spelled(target)
+    targets = [target, _resolved(target)] if _DOT_SEGMENT.search(target) else [target]
+    return ["" if one.partition("?")[0] == "/robots.txt" else spelled(one) for one in targets]
 
 
 def _resolved(target: str) -> str:

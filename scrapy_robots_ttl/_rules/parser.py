@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from pydispatch.dispatcher import getAllReceivers
@@ -14,10 +15,13 @@ from scrapy.utils.misc import build_from_crawler, load_object
 from scrapy.utils.python import to_unicode
 
 from .._robotstxt.agent import product_token
-from .._robotstxt.groups import Group, ReservationReader
+from .._robotstxt.groups import Group
 from .context import Query
 from .effective import ParsedFile
 from .record import RobotsFile
+
+if TYPE_CHECKING:
+    from .._purposes.reservations import Reservations
 
 
 class ParserError(Exception):
@@ -28,7 +32,7 @@ class _ForeignGroup(Group):
     """Another parser gives the verdict. It cannot say by which rule."""
 
     def __init__(
-        self, body: bytes, user_agent: str, reader: ReservationReader | None, parser: RobotParser
+        self, body: bytes, user_agent: str, reader: Reservations | None, parser: RobotParser
     ) -> None:
         super().__init__(body, product_token(user_agent), reader)
         self.parser = parser
@@ -66,7 +70,7 @@ class Parser:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         #: Set by a crawl with a purpose.
-        self.reservations: ReservationReader | None = None
+        self.reservations: Reservations | None = None
         self._class = load_object(crawler.settings["ROBOTSTXT_PARSER"])
         #: Set if it is another than Scrapy's default, which we stand in for.
         self.name: str | None = None
