@@ -1,7 +1,7 @@
 """Each signal's labels for the purposes, and what a statement made of them says."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import http_sf
 
@@ -57,10 +57,7 @@ _PAIR = re.compile(r"([\w-]{1,40})[ \t]*[=:][ \t]*\"?(\w*)")
 #: Content-Signal's key "use". Only "full" includes training.
 _USE = re.compile(r"(?<![\w-])use[ \t]*[=:][ \t]*\"?(immediate|reference|full)\b")
 _STRICT_ANSWERS = {"y": True, "n": False}
-_LENIENT_ANSWERS = {**_STRICT_ANSWERS, "yes": True, "no": False}
-
-#: A label and its answer: True for a yes, False for a no, None for anything else.
-_Answer = tuple[str, bool | None]
+_ANSWERS = {**_STRICT_ANSWERS, "yes": True, "no": False}
 
 
 class Answers(NamedTuple):
@@ -71,8 +68,11 @@ class Answers(NamedTuple):
 
 def statement(signal: str, text: str) -> Answers:
     """*signal* is content-usage, which is read strictly, or content-signal, leniently."""
-    parse = _strictly if signal == "content-usage" else _leniently
-    answers = parse(text)
+    if signal == "content-usage":
+        answers, uses = _strictly(text), []
+    else:
+        answers = [(label, _ANSWERS.get(word)) for label, word in _PAIR.findall(text.lower())]
+        uses = _USE.findall(text.lower())
     says: dict[Purpose, bool] = {}
     has_bad_value = False
     for label, answer in answers:
@@ -81,27 +81,19 @@ def statement(signal: str, text: str) -> Answers:
                 has_bad_value = True
             else:
                 says[purpose] = answer and says.get(purpose, True)
-    uses = _USE.findall(text.lower()) if signal == "content-signal" else []
     if set(uses) - {"full"}:
         says.setdefault(Purpose.AI_TRAIN, False)
     return Answers(says, is_malformed=has_bad_value or not (says or uses))
 
 
-def _strictly(text: str) -> list[_Answer]:
+def _strictly(text: str) -> list[tuple[str, bool | None]]:
+    """Each label with its answer: True for a yes, False for a no, None for anything else."""
     try:
-        members = http_sf.parse(text.encode(errors="replace"), tltype="dictionary")
+        members: Any = http_sf.parse(text.encode(errors="replace"), tltype="dictionary")
     except ValueError:
         return []
-    assert isinstance(members, dict)
-    return [(label, _strict_answer(member)) for label, member in members.items()]
-
-
-def _strict_answer(member: object) -> bool | None:
     # A quoted "n" equals the token n, and must not count.
-    if isinstance(member, tuple) and isinstance(member[0], http_sf.Token):
-        return _STRICT_ANSWERS.get(str(member[0]))
-    return None
-
-
-def _leniently(text: str) -> list[_Answer]:
-    return [(label, _LENIENT_ANSWERS.get(value)) for label, value in _PAIR.findall(text.lower())]
+    return [
+        (label, _STRICT_ANSWERS.get(str(value)) if isinstance(value, http_sf.Token) else None)
+        for label, (value, _) in members.items()
+    ]

@@ -46,11 +46,7 @@ class UsageMiddleware:
     @classmethod
     @one_line_errors()
     def from_crawler(cls, crawler: Crawler) -> UsageMiddleware:
-        has_purpose = read_setting(crawler.settings, "PURPOSE")
-        if components.is_turned_off(crawler.settings) or not has_purpose:
-            raise NotConfigured
-        if not components.has_middleware(crawler.settings):
-            raise components.without_middleware("UsageMiddleware", crawler.settings)
+        check_settings("UsageMiddleware", crawler, read_setting(crawler.settings, "PURPOSE"))
         return cls(crawler)
 
     def __init__(self, crawler: Crawler) -> None:
@@ -179,6 +175,14 @@ class UsageMiddleware:
         urls = [request.url, *request.meta.get("redirect_urls", ())] if self._sitemaps else []
         is_named = any(canonicalize_url(url) in self._sitemaps for url in urls)
         return is_sitemap(response.body, or_feed=is_named)
+
+
+def check_settings(name: str, crawler: Crawler, is_needed: object) -> None:
+    """For a component that works beside RobotsTTLMiddleware, and does nothing without it."""
+    if components.is_turned_off(crawler.settings) or not is_needed:
+        raise NotConfigured
+    if not components.has_middleware(crawler.settings):
+        raise components.without_middleware(name, crawler.settings)
 
 
 def _stated_in(response: Response) -> PageTags:

@@ -1,8 +1,6 @@
 """The links that a page asks crawlers not to follow."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 from urllib.parse import parse_qsl, urljoin
 
 import lxml.etree
@@ -19,27 +17,15 @@ from .tags import Signal, read_tags
 _PAGE_RELATIONS = frozenset(["next", "prev", "previous", "alternate", "canonical", "nofollow"])
 #: Scrapy looks for <base> in this many characters, and its requests are what we must recognise.
 _BASE_WINDOW = 4096
+#: What all spellings of a URL share: the origin, the path in one escaping, and the sorted query.
+_Address = tuple[str, str, tuple[tuple[str, str], ...]]
 
 
-class _Address(NamedTuple):
-    """What all spellings of a URL share: no fragment, one way to escape, a sorted query."""
-
-    origin: str
-    path: str
-    query: tuple[tuple[str, str], ...]
-
-
-@dataclass(frozen=True)
-class Links:
+class Links(frozenset[object]):
     """A set of URLs. ``request.url in links`` holds however the request was made from the link."""
 
-    _addresses: frozenset[_Address] = frozenset()
-
-    def __contains__(self, url: str) -> bool:
-        return bool(self._addresses) and _address(url) in self._addresses
-
-    def __len__(self) -> int:
-        return len(self._addresses)
+    def __contains__(self, url: object) -> bool:
+        return bool(self) and super().__contains__(_address(str(url)))
 
 
 def nofollow_links(
@@ -66,7 +52,7 @@ def nofollow_links(
     base_url = get_base_url(text[:_BASE_WINDOW], url, encoding)
     addresses = set(_addresses(marked, base_url, encoding))
     addresses.difference_update(_addresses(unmarked, base_url, encoding), [_address(url)])
-    return Links(frozenset(addresses))
+    return Links(addresses)
 
 
 def _hrefs(html: str) -> tuple[set[str], set[str]]:
@@ -91,17 +77,14 @@ def _hrefs(html: str) -> tuple[set[str], set[str]]:
 def _addresses(hrefs: set[str], base_url: str, encoding: str) -> Iterator[_Address]:
     for href in hrefs:
         try:
-            urls = _as_requested(urljoin(base_url, strip_html5_whitespace(href)), encoding)
+            url = urljoin(base_url, strip_html5_whitespace(href))
+            # Scrapy's link helpers escape a query in the page's encoding, and Request in UTF-8.
+            urls = (
+                [url] if url.isascii() else [safe_url_string(url, encoding), safe_url_string(url)]
+            )
         except ValueError:
             continue  # no request can be made from it either
         yield from filter(None, map(_address, urls))
-
-
-def _as_requested(url: str, encoding: str) -> list[str]:
-    """response.follow and LinkExtractor escape a query in the page's encoding, Request in UTF-8."""
-    if url.isascii():
-        return [url]
-    return [safe_url_string(url, encoding), safe_url_string(url)]
 
 
 def _address(url: str) -> _Address | None:
@@ -113,4 +96,4 @@ def _address(url: str) -> _Address | None:
     path, _, query = target_of(url).partition("?")
     # As Latin-1, every escaped octet stays distinct.
     parameters = parse_qsl(query, keep_blank_values=True, encoding="latin-1")
-    return _Address(origin, spelled(path), tuple(sorted(parameters)))
+    return origin, spelled(path), tuple(sorted(parameters))

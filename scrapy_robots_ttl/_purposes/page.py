@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
 from datetime import datetime, timezone
+from typing import NamedTuple
 
 from .._rules.outcome import http_date
 from .._settings.words import Purpose
@@ -13,29 +14,21 @@ from .tags import Signal as Signal
 HEADERS = ("Content-Usage", "Content-Signal", "Content-Signals", "X-Robots-Tag", "tdm-reservation")
 
 #: They are followed by a colon, and are not the name of a crawler.
-_WITH_VALUES = (
-    "max-snippet",
-    "max-image-preview",
-    "max-video-preview",
-    "unavailable_after",
-    "ai-training",
-    "ai-grounding",
+_WITH_VALUES = re.compile(
+    "max-(snippet|image-preview|video-preview)|unavailable_after|ai-(training|grounding)"
 )
 #: Any other word before a colon is a crawler's name only if a directive follows.
-_AGENT_PREFIX = re.compile(
-    r"([\w.*-]+)\s*:\s*(?=no|all|index|follow|max-|unavailable_after|ai-)",
-)
+_AGENT_PREFIX = re.compile(r"([\w.*-]+)\s*:\s*(?=no|all|index|follow|max-|unavailable_after|ai-)")
 #: "Friday, June 25, 2010" is split in three.
 _MAX_DATE_PARTS = 3
 
 
-@dataclass
-class Reading:
+class Reading(NamedTuple):
     #: The signals that say no.
-    noes: list[Signal] = field(default_factory=list)
-    malformed: list[Signal] = field(default_factory=list)
+    noes: list[Signal]
+    malformed: list[Signal]
     #: The signals that bear on us, from which the same reading can be made again.
-    relevant: list[Signal] = field(default_factory=list)
+    relevant: list[Signal]
 
 
 def read(
@@ -47,62 +40,39 @@ def read(
     is_sitemap: bool = False,
 ) -> Reading:
     """What *signals*, headers first and then tags, say to *agent* about *purposes*."""
-    refusing_labels = _refusing_labels(purposes, is_image, is_sitemap)
-    reading = Reading()
-    tdm_signals = []
+    refusing = {label for label, refused in LABELS["robots"].items() if refused & purposes}
+    if not is_image:
+        refusing -= IMAGE_LABELS
+    if is_sitemap:
+        refusing -= INDEXING_LABELS  # a sitemap is read for its links, and is not indexed
+    reading = Reading([], [], [])
+    tdm: list[tuple[Signal, bool]] = []
     for signal in signals:
-        directives = directives_of(signal, agent, now)
+        says_no = is_malformed = False
         if signal.name.lower() == "tdm-reservation":
-            tdm_signals.append(signal)
-        elif directives is not None:
-            if directives & refusing_labels:
-                reading.noes.append(signal)
+            # A proxy may have repeated the header, which gives "1, 1".
+            values = {value.strip() for value in signal.value.split(",")}
+            is_malformed = values.isdisjoint(["0", "1"])
+            if not is_malformed:
+                tdm.append((signal, "1" in values))
+        elif (directives := directives_of(signal, agent, now)) is not None:
+            says_no = bool(directives & refusing)
         elif signal.is_tag:
             continue  # a description, say, or a tag for another crawler
-        else:
-            _read_statement(signal, purposes, reading)
+        else:  # Content-Usage, Content-Signal or Content-Signals
+            says, is_malformed = statement(signal.name.lower().removesuffix("s"), signal.value)
+            says_no = any(says.get(purpose) is False for purpose in purposes)
         reading.relevant.append(signal)
-    _read_tdm_reservations(tdm_signals, purposes, reading)
-    return reading
-
-
-def _refusing_labels(purposes: frozenset[Purpose], is_image: bool, is_sitemap: bool) -> set[str]:
-    labels = {label for label, refused in LABELS["robots"].items() if refused & purposes}
-    if not is_image:
-        labels -= IMAGE_LABELS
-    if is_sitemap:
-        labels -= INDEXING_LABELS  # a sitemap is read for its links, and is not indexed
-    return labels
-
-
-def _read_statement(header: Signal, purposes: frozenset[Purpose], reading: Reading) -> None:
-    """Content-Usage, Content-Signal or Content-Signals."""
-    stated = statement(header.name.lower().removesuffix("s"), header.value)
-    if stated.is_malformed:
-        reading.malformed.append(header)
-    if any(stated.says.get(purpose) is False for purpose in purposes):
-        reading.noes.append(header)
-
-
-def _read_tdm_reservations(
-    signals: list[Signal], purposes: frozenset[Purpose], reading: Reading
-) -> None:
-    """By TDMRep a tag overrides the header. Among tags, or among headers, a 1 wins."""
-    valid = []
-    for signal in signals:
-        if _tdm_values(signal) & {"0", "1"}:
-            valid.append(signal)
-        else:
+        if says_no:
+            reading.noes.append(signal)
+        if is_malformed:
             reading.malformed.append(signal)
-    if not LABELS["tdm-reservation"]["1"] & purposes:
-        return
-    tags = [signal for signal in valid if signal.is_tag]
-    reading.noes += [signal for signal in tags or valid if "1" in _tdm_values(signal)]
 
-
-def _tdm_values(signal: Signal) -> set[str]:
-    """A proxy may have repeated the header, which gives "1, 1"."""
-    return {value.strip() for value in signal.value.split(",")}
+    # By TDMRep a tag overrides the header. Among tags, or among headers, a 1 wins.
+    if LABELS["tdm-reservation"]["1"] & purposes:
+        has_tag = any(signal.is_tag for signal, _ in tdm)
+        reading.noes.extend(one for one, is_1 in tdm if is_1 and one.is_tag == has_tag)
+    return reading
 
 
 def directives_of(signal: Signal, agent: str, now: float) -> set[str] | None:
@@ -133,7 +103,7 @@ def _items_for(agent: str, value: str) -> Iterator[str]:
     for written in re.split("[,;]", value.lower().replace('"', "")):
         item = written.strip()
         prefix = _AGENT_PREFIX.match(item)
-        if prefix and prefix[1] not in _WITH_VALUES:
+        if prefix and not _WITH_VALUES.fullmatch(prefix[1]):
             is_ours = prefix[1] in (agent, "*", "robots")
             item = item[prefix.end() :]
         if is_ours:
@@ -145,15 +115,9 @@ def _date(parts: list[str]) -> float | None:
     candidates = [", ".join(parts[:count]).strip() for count in range(1, len(parts) + 1)]
     at_midnight = [f"{candidate} 00:00:00 GMT" for candidate in candidates]
     for text in candidates + at_midnight:
-        moment = _iso_date(text) or http_date(text)
-        if moment is not None:
-            return moment
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(text.upper().replace("Z", "+00:00"))
+            return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+        if (seconds := http_date(text)) is not None:
+            return seconds
     return None
-
-
-def _iso_date(text: str) -> float | None:
-    try:
-        moment = datetime.fromisoformat(text.upper().replace("Z", "+00:00"))
-    except ValueError:
-        return None
-    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()

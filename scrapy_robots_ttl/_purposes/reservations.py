@@ -1,7 +1,6 @@
 """What a robots.txt reserves against a crawl's purposes."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 from .._robotstxt.groups import Layer
 from .._robotstxt.lines import Line
@@ -13,16 +12,6 @@ from .labels import LABELS, VENDOR_TOKENS, Answers, statement
 _SIGNALS = {"signal": "content-signal", "usage": "content-usage"}
 
 
-class _SignalLine(NamedTuple):
-    line: Line
-    #: Empty if the line names none.
-    path: str
-    statement: Answers
-
-    def permits(self, purpose: Purpose) -> bool:
-        return self.statement.says.get(purpose, True)
-
-
 class Reservations:
     """Reads them for a Group, from its signal lines and from other agents' groups."""
 
@@ -30,12 +19,18 @@ class Reservations:
         self._purposes, self._also_obey = policy.purposes, policy.also_obey
         shared = [token for token, on in LABELS["user-agent"].items() if on & policy.purposes]
         self._obeyed = sorted({*shared, *policy.also_obey}) if policy.purposes else []
+        #: The other agents whose groups it looks at.
         self.agents = frozenset([*LABELS["user-agent"], *VENDOR_TOKENS, *policy.also_obey])
 
     def layers(
         self, records: Sequence[Line], rules_by_agent: Mapping[str, list[Line]]
     ) -> tuple[Layer, ...]:
-        layers = list(_signal_layers(records, self._purposes))
+        """A layer for each signal, and each other agent's group, that says no somewhere."""
+        layers = []
+        for kind in _SIGNALS:
+            signals = [(line, *_parse(line)) for line in records if line.kind == kind]
+            if signals:
+                layers += [_signal_layer(signals, purpose) for purpose in sorted(self._purposes)]
         for token in filter(rules_by_agent.__contains__, self._obeyed):
             rules = rules_by_agent[token]
             paths = Paths(rule_globs(line.value, line.kind == "allow") for line in rules)
@@ -44,49 +39,29 @@ class Reservations:
         return tuple(layer for layer in layers if layer.noes)
 
     def malformed(self, records: Sequence[Line]) -> tuple[Line, ...]:
-        signals = (_parse(line) for line in records if line.kind in _SIGNALS)
-        return tuple(signal.line for signal in signals if signal.statement.is_malformed)
+        return tuple(one for one in records if one.kind in _SIGNALS and _parse(one)[1].is_malformed)
 
 
-def _parse(line: Line) -> _SignalLine:
-    path = ""
-    if line.value.startswith("/"):
-        path = line.value.split(None, 1)[0]
-    text = line.value.removeprefix(path).lstrip()
-    return _SignalLine(line, path, statement(_SIGNALS[line.kind], text))
+def _parse(line: Line) -> tuple[str, Answers]:
+    """The path, which is empty if the line names none, and what it says of that."""
+    path = line.value.split(None, 1)[0] if line.value.startswith("/") else ""
+    return path, statement(_SIGNALS[line.kind], line.value.removeprefix(path).lstrip())
 
 
-def _signal_layers(records: Sequence[Line], purposes: frozenset[Purpose]) -> Iterator[Layer]:
-    for kind in _SIGNALS:
-        signals = [_parse(line) for line in records if line.kind == kind]
-        for purpose in sorted(purposes):
-            relevant = [signal for signal in signals if _bears_on(signal, purpose)]
-            if relevant:
-                yield _signal_layer(_one_for_each_path(relevant, purpose), purpose)
-
-
-def _bears_on(signal: _SignalLine, purpose: Purpose) -> bool:
-    """A longer Content-Usage rule replaces a shorter one whole; Content-Signal, key by key."""
-    if signal.line.kind == "usage":
-        return bool(signal.statement.says)
-    return purpose in signal.statement.says
-
-
-def _one_for_each_path(signals: list[_SignalLine], purpose: Purpose) -> list[_SignalLine]:
-    """Of several lines for one path, however it is spelled, a no wins."""
-    by_path: dict[str, _SignalLine] = {}
-    for signal in signals:
-        path = spelled(signal.path, is_pattern=True)
-        if path not in by_path or by_path[path].permits(purpose):
-            by_path[path] = signal
+def _signal_layer(signals: list[tuple[Line, str, Answers]], purpose: Purpose) -> Layer:
+    by_path: dict[str, tuple[Line, str, bool]] = {}
+    for line, path, (says, _) in signals:
+        # A longer Content-Usage rule replaces a shorter one whole; Content-Signal, key by key.
+        bears_on_purpose = bool(says) if line.kind == "usage" else purpose in says
+        # Of several lines for one path, however it is spelled, a no wins.
+        key = spelled(path, is_pattern=True)
+        has_no = key in by_path and not by_path[key][2]
+        if bears_on_purpose and not has_no:
+            by_path[key] = line, path or "/", says.get(purpose, True)
     if "/" in by_path:
         by_path.pop("", None)  # it covers the same URLs, and is the shorter
-    return list(by_path.values())
-
-
-def _signal_layer(signals: list[_SignalLine], purpose: Purpose) -> Layer:
     return Layer(
-        Paths(pattern_globs(signal.path or "/", signal.permits(purpose)) for signal in signals),
-        lines=[signal.line for signal in signals],
-        noes=[signal.line for signal in signals if not signal.permits(purpose)],
+        Paths(pattern_globs(path, permits) for _, path, permits in by_path.values()),
+        lines=[line for line, _, _ in by_path.values()],
+        noes=[line for line, _, permits in by_path.values() if not permits],
     )

@@ -216,17 +216,16 @@ def _pattern_on(origin: str, written: str) -> str | None:
     """The path pattern, or None for a full URL on another site."""
     if not written or written.startswith("*"):
         return written
-    try:
-        if is_http(written) and _site(origin_of(written)) != _site(origin):
+    if is_http(written):
+        try:
+            origins = origin_of(written), origin
+        except ValueError:
             return None
-    except ValueError:
-        return None
+        # Neither the scheme nor a "www." counts.
+        theirs, ours = (one.partition("://")[2].removeprefix("www.") for one in origins)
+        if theirs != ours:
+            return None
     return target_of(written)
-
-
-def _site(origin: str) -> str:
-    """Neither the scheme nor a "www." counts."""
-    return origin.partition("://")[2].removeprefix("www.")
 
 
 def _license(element: Any, needs_server: bool) -> _License:

@@ -8,7 +8,6 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
-from scrapy.exceptions import NotConfigured
 from scrapy.http import Response, TextResponse
 from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
 
@@ -16,10 +15,9 @@ from .._gate.errors import one_line_errors
 from .._gate.passage import Passage
 from .._middleware import crawl_of
 from .._rules.context import user_agent_of
-from .._settings import components
 from .._settings.config import setting_that_needs_nofollow_middleware
 from .._text import shown
-from .middleware import header_lines, is_html
+from .middleware import check_settings, header_lines, is_html
 from .nofollow import Links, nofollow_links
 
 
@@ -27,12 +25,8 @@ class NofollowMiddleware(BaseSpiderMiddleware):
     @classmethod
     @one_line_errors()
     def from_crawler(cls, crawler: Crawler) -> NofollowMiddleware:
-        settings = crawler.settings
-        is_needed = setting_that_needs_nofollow_middleware(settings) is not None
-        if components.is_turned_off(settings) or not is_needed:
-            raise NotConfigured
-        if not components.has_middleware(settings):
-            raise components.without_middleware("NofollowMiddleware", settings)
+        is_needed = setting_that_needs_nofollow_middleware(crawler.settings)
+        check_settings("NofollowMiddleware", crawler, is_needed)
         return cls(crawler)
 
     def __init__(self, crawler: Crawler) -> None:
@@ -54,8 +48,18 @@ class NofollowMiddleware(BaseSpiderMiddleware):
 
     def get_processed_request(self, request: Request, response: Response | None) -> Request | None:
         """*response* is None for a start request, and from Scrapy 2.20 for an errback's."""
-        if response is None or self._lets_request_pass(request, response):
+        if response is None or not self._config.nofollow or self._is_exempt(request):
             return request
+        if response not in self._links:
+            self._links[response] = self._nofollow_links(response)
+        if request.url not in self._links[response]:
+            return request
+        self._channels.count("nofollow")
+        message = f"{shown(request.url)} is not followed: {shown(response.url)} marks it nofollow."
+        if self._channels.is_first("nofollow"):
+            self._channels.log(logging.INFO, f"{message} Others like it are logged at DEBUG.")
+        else:
+            self._channels.log(logging.DEBUG, message)
         return None
 
     def get_processed_item(self, item: Any, response: Response | None) -> Any:
@@ -63,21 +67,6 @@ class NofollowMiddleware(BaseSpiderMiddleware):
             return item
         self._channels.count("items_dropped")
         return None
-
-    def _lets_request_pass(self, request: Request, response: Response) -> bool:
-        if not self._config.nofollow or self._is_exempt(request):
-            return True
-        if response not in self._links:
-            self._links[response] = self._nofollow_links(response)
-        if request.url not in self._links[response]:
-            return True
-        self._channels.count("nofollow")
-        message = f"{shown(request.url)} is not followed: {shown(response.url)} marks it nofollow."
-        if self._channels.is_first("nofollow"):
-            self._channels.log(logging.INFO, f"{message} Others like it are logged at DEBUG.")
-        else:
-            self._channels.log(logging.DEBUG, message)
-        return False
 
     def _is_exempt(self, request: Request) -> bool:
         if request.method not in ("GET", "HEAD"):

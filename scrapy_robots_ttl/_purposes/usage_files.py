@@ -6,7 +6,6 @@ They are fetched, cached, stored and retried as robots.txt is, in a cache of the
 import logging
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import replace
-from typing import NamedTuple
 from urllib.parse import urljoin
 
 from cachetools import LRUCache
@@ -41,14 +40,8 @@ _WEB_PAGE = "it is a web page"
 _ABSENT = ("HTTP 404", "HTTP 410", "HTTP 403", _WEB_PAGE)
 
 Waiter = Callable[[Pending], Awaitable[None]]
-
-
-class _Gathered(NamedTuple):
-    files: tuple[UsageFile, ...]
-    #: What the cache was asked for them.
-    queries: list[Query]
-    #: Until then, all of them are in date.
-    good_until: float
+#: An origin's files, and the time until which all of them are in date.
+_Gathered = tuple[tuple[UsageFile, ...], float]
 
 
 class UsageFiles(DocumentCache[Document[RobotsFile]]):
@@ -63,7 +56,7 @@ class UsageFiles(DocumentCache[Document[RobotsFile]]):
         self._parsed: LRUCache[UsageFile, UsageFile] = LRUCache(_MAX_PARSED_BYTES, _weight)
         #: So that a request need not gather its files one by one.
         self._gathered: LRUCache[Hashable, _Gathered] = LRUCache(_MAX_PARSED_BYTES, _total_weight)
-        #: By origin, the files that its latest request went by.
+        #: By origin, what the cache was last asked for it.
         self._asked: LRUCache[str, list[Query]] = LRUCache(_MAX_ORIGINS)
 
     # Usage files as a kind of document
@@ -79,16 +72,14 @@ class UsageFiles(DocumentCache[Document[RobotsFile]]):
             return super().interpret(load, outcome, last_good)
         if isinstance(outcome, RobotsFile) or self.crawl.closer.is_halted or load.is_cancelled:
             return outcome  # a fetch that our own close has cut short is no word from the site
-        now = self._runtime.time()
+        url, now = load.query.name, self._runtime.time()
         if outcome == NOT_TEXT:
-            return RobotsFile(b"", load.query.name, 200, now)
+            return RobotsFile(b"", url, 200, now)
         if isinstance(outcome, Failed) and load.settings.failure_policy is FailurePolicy.CLOSED:
             return outcome
         # It is stored as a file that is absent, with the cause for a body.
         max_age = None if isinstance(outcome, Denied) else _RETRY_SECONDS
-        return RobotsFile(
-            shown(outcome.reason).encode(), load.query.name, 404, now, max_age=max_age
-        )
+        return RobotsFile(shown(outcome.reason).encode(), url, 404, now, max_age=max_age)
 
     def _has_rules(self, copy: RobotsFile, load: Load) -> bool:
         if _is_tdmrep(load):
@@ -110,11 +101,17 @@ class UsageFiles(DocumentCache[Document[RobotsFile]]):
             return rules
         # Each new copy of robots.txt, which may name other documents, has a good_until of its own.
         key = (query.origin, query.user_agent, query.has_login, rules.good_until)
-        gathered = self._gathered.get(key)
-        if gathered is None or self._runtime.time() >= gathered.good_until:
-            rules, gathered = await self._gather(self._beside(rules), query, rules, wait)
-            self._gathered[key] = gathered
-        return self._with_files(rules, gathered)
+        files, good_until = self._gathered.get(key, ((), 0.0))
+        if self._runtime.time() < good_until:
+            return replace(rules, usage_files=files)
+        wanted = []
+        if self._reads_tdmrep:
+            wanted.append(self._wanted(UsageFileKind.TDMREP, rules.origin + tdmrep.PATH, rules))
+        if self._reads_rsl and rules.parsed is not None:
+            wanted += self._licenses(rules.parsed.group.license_urls, rules.origin, rules)
+        rules, good_until = await self._gather(wanted, query, rules, wait)
+        self._gathered[key] = rules.usage_files, good_until
+        return rules
 
     async def attached_to(
         self, page_url: str, tags: PageTags, query: Query, rules: EffectiveRules, wait: Waiter
@@ -123,23 +120,14 @@ class UsageFiles(DocumentCache[Document[RobotsFile]]):
         alone = EffectiveRules(rules.origin, rules.agent, RulesState.IN_DATE)
         if not self._reads_rsl:
             return alone
-        page = UsageFile(
-            UsageFileKind.RSL, without_credentials(page_url), rules.origin, self._purposes
-        )
-        wanted = [replace(page, body=body) for body in tags.licenses if body]
-        wanted += self._licenses(tags.license_links, page.url, rules)
-        return self._with_files(*await self._gather(wanted, query, alone, wait))
+        url = without_credentials(page_url)
+        inline = UsageFile(UsageFileKind.RSL, url, rules.origin, self._purposes)
+        wanted = [replace(inline, body=body) for body in tags.licenses if body]
+        wanted += self._licenses(tags.license_links, url, rules)
+        return (await self._gather(wanted, query, alone, wait))[0]
 
     def seconds_until_all_due(self, origin: str) -> list[float]:
         return list(map(self.seconds_until_due, self._asked.get(origin, ())))
-
-    def _beside(self, rules: EffectiveRules) -> list[UsageFile]:
-        wanted = []
-        if self._reads_tdmrep:
-            wanted.append(self._wanted(UsageFileKind.TDMREP, rules.origin + tdmrep.PATH, rules))
-        if self._reads_rsl and rules.parsed is not None:
-            wanted += self._licenses(rules.parsed.group.license_urls, rules.origin, rules)
-        return wanted
 
     def _licenses(self, links: list[str], base: str, rules: EffectiveRules) -> list[UsageFile]:
         wanted: list[UsageFile] = []
@@ -163,14 +151,14 @@ class UsageFiles(DocumentCache[Document[RobotsFile]]):
 
     async def _gather(
         self, wanted: list[UsageFile], for_page: Query, rules: EffectiveRules, wait: Waiter
-    ) -> tuple[EffectiveRules, _Gathered]:
-        """*rules* come back in the state of a file that cannot be read, if there is one.
+    ) -> tuple[EffectiveRules, float]:
+        """*rules* with the files, and the time until which all are in date.
 
-        A file that is inline, or known to be missing, is not fetched.
+        If a file cannot be read, *rules* come back in its state.
         """
         files, asked, good_until = [], [], rules.good_until
         for file in wanted:
-            if file.body or file.missing:
+            if file.body or file.missing:  # it is inline, or must not be fetched
                 files.append(self._parse_once(file, rules))
                 continue
             # It is fetched as the page's robots.txt is. A login goes to its own origin alone.
@@ -188,11 +176,8 @@ class UsageFiles(DocumentCache[Document[RobotsFile]]):
                 rules = replace(
                     rules, state=found.state, trouble=found.trouble, unreadable=file.url
                 )
-        return rules, _Gathered(tuple(files), asked, good_until)
-
-    def _with_files(self, rules: EffectiveRules, gathered: _Gathered) -> EffectiveRules:
-        self._asked[rules.origin] = gathered.queries
-        return replace(rules, usage_files=gathered.files)
+        self._asked[rules.origin] = asked
+        return replace(rules, usage_files=tuple(files)), good_until
 
     def _parse_once(self, file: UsageFile, rules: EffectiveRules) -> UsageFile:
         parsed = self._parsed.get(file)
@@ -248,4 +233,4 @@ def _weight(file: UsageFile) -> int:
 
 
 def _total_weight(gathered: _Gathered) -> int:
-    return min(_OVERHEAD_BYTES + sum(map(_weight, gathered.files)), _MAX_PARSED_BYTES)
+    return min(_OVERHEAD_BYTES + sum(map(_weight, gathered[0])), _MAX_PARSED_BYTES)

@@ -7,10 +7,6 @@ from functools import cached_property, partial
 from importlib import import_module
 from typing import Any
 
-#: From some data and a bound, the decompressed start and whether the stream had ended.
-Decoder = Callable[[bytes, int], tuple[bytes, bool]]
-
-
 _MAX_MEMBERS = 1000
 
 
@@ -49,13 +45,8 @@ def _zstd(data: bytes, room: int) -> tuple[bytes, bool]:
     return _members(zstd.ZstdDecompressor, b"\x28\xb5\x2f\xfd", data, room)
 
 
-_DECODERS: dict[str, Decoder] = {
-    "gzip": _gzip,
-    "x-gzip": _gzip,
-    "deflate": _deflate,
-    "br": _brotli,
-    "zstd": _zstd,
-}
+#: From some data and a bound, each gives the decompressed start and whether the stream had ended.
+_DECODERS = {"gzip": _gzip, "x-gzip": _gzip, "deflate": _deflate, "br": _brotli, "zstd": _zstd}
 
 
 def _encodings(header: str) -> list[str]:
@@ -64,14 +55,18 @@ def _encodings(header: str) -> list[str]:
     return [name for name in names if name in _DECODERS]
 
 
-def start_of(data: bytes, content_encoding: str, size: int) -> bytes:
-    """The first *size* bytes that *data* decompresses to. Nothing, if it is damaged."""
-    try:
-        for name in reversed(_encodings(content_encoding)):
-            data, _ = _DECODERS[name](data, size)
-    except Exception:  # each library has an error class of its own
-        return b""
-    return data[:size]
+def decompressed(data: bytes, content_encoding: str, room: int) -> tuple[bytes, bool]:
+    """About *room* bytes at most, and whether that is all. Raises ValueError if it is damaged."""
+    is_whole = True
+    for name in reversed(_encodings(content_encoding) if data else []):
+        try:
+            data, has_ended = _DECODERS[name](data, room)
+        except ImportError as error:
+            raise ValueError(f"it is encoded as {name}, which needs {error.name}") from None
+        except Exception:  # each library has an error class of its own
+            raise ValueError("its compressed data is damaged") from None
+        is_whole = is_whole and has_ended
+    return data, is_whole
 
 
 class Body:
@@ -81,11 +76,9 @@ class Body:
         self.limit = limit
         self.received = 0
         self._data = bytearray()
-        self._encodings = _encodings(content_encoding)
-        self._max_received = limit
-        if self._encodings:
-            # Honest compressed data of this size holds more text than the limit.
-            self._max_received = 2 * limit + 1024
+        self._encoding = content_encoding
+        # Honest compressed data of twice the limit holds more text than the limit.
+        self._max_received = 2 * limit + 1024 if _encodings(content_encoding) else limit
 
     def feed(self, chunk: bytes) -> bool:
         """Whether more is wanted."""
@@ -95,17 +88,7 @@ class Body:
 
     @cached_property
     def _text(self) -> bytes:
-        data, is_whole = bytes(self._data), True
-        if not data:
-            return data
-        for name in reversed(self._encodings):
-            try:
-                data, has_ended = _DECODERS[name](data, self._max_received + 1)
-            except ImportError as error:
-                raise ValueError(f"it is encoded as {name}, which needs {error.name}") from None
-            except Exception:  # each library has an error class of its own
-                raise ValueError("its compressed data is damaged") from None
-            is_whole = is_whole and has_ended
+        data, is_whole = decompressed(bytes(self._data), self._encoding, self._max_received + 1)
         if is_whole or len(data) > self.limit:
             return data
         if self.received > self._max_received:

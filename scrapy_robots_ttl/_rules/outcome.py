@@ -6,15 +6,7 @@ from dataclasses import dataclass, replace
 from email.utils import mktime_tz, parsedate_tz
 from urllib.request import parse_http_list
 
-from .._robotstxt.lines import (
-    DELAY_KINDS,
-    RULE_KINDS,
-    SIGNAL_KINDS,
-    Line,
-    is_text,
-    read_lines,
-    rules_on_page,
-)
+from .._robotstxt import lines
 from .._text import decoded
 from .body import Body
 from .record import RobotsFile
@@ -70,7 +62,9 @@ def outcome_of(
 ) -> Outcome:
     """*asked_about* is the copy whose validators went with the request, if any did."""
     if status == 304 and asked_about is not None:
-        return _revalidated(asked_about, headers, now)
+        names_lifetime = "cache-control" in headers or "expires" in headers
+        max_age = _max_age(headers, now) if names_lifetime else asked_about.max_age
+        return replace(asked_about, fetched_at=now, max_age=max_age)
     if status in (404, 410):
         return RobotsFile(b"", url, status, now, max_age=_max_age(headers, now))
     if 200 <= status < 300:
@@ -80,29 +74,16 @@ def outcome_of(
     return Failed(f"HTTP {status}", retry_after=retry_after(headers, now))
 
 
-def _revalidated(copy: RobotsFile, headers: Headers, now: float) -> RobotsFile:
-    if "cache-control" in headers or "expires" in headers:
-        return replace(copy, fetched_at=now, max_age=_max_age(headers, now))
-    return replace(copy, fetched_at=now)
-
-
 def file_of(url: str, status: int, headers: Headers, body: Body, now: float) -> RobotsFile | Failed:
     try:
         data = body.result()
     except ValueError as error:
         return Failed(f"a broken body: {error}")
-    if not is_text(data):
+    if not lines.is_text(data):
         return NOT_TEXT
-    return RobotsFile(
-        data,
-        url,
-        status,
-        fetched_at=now,
-        etag=_validator(headers, "etag"),
-        last_modified=_validator(headers, "last-modified"),
-        max_age=_max_age(headers, now),
-        cut_at=body.limit if body.is_cut else None,
-    )
+    etag, last_modified = _validator(headers, "etag"), _validator(headers, "last-modified")
+    cut_at = body.limit if body.is_cut else None
+    return RobotsFile(data, url, status, now, etag, last_modified, _max_age(headers, now), cut_at)
 
 
 # Telling a robots.txt from what was served in its place
@@ -111,12 +92,12 @@ def file_of(url: str, status: int, headers: Headers, body: Body, now: float) -> 
 def has_rules(copy: RobotsFile) -> bool:
     """Whether the file tells any crawler what it may fetch, how fast, or for what use."""
     in_group = has_license = False
-    for line in read_lines(copy.body):
+    for line in lines.read_lines(copy.body):
         if line.kind == "user_agent":
             in_group = True
         elif line.kind == "license":
             has_license = has_license or "://" in line.value
-        elif line.kind in SIGNAL_KINDS or (in_group and _is_group_rule(line)):
+        elif line.kind in lines.SIGNAL_KINDS or (in_group and _is_group_rule(line)):
             return True
     # The scripts on a web page have "License: https://..." lines too.
     return has_license and not _HTML_TAG.search(decoded(copy.body))
@@ -131,20 +112,18 @@ def is_robots_file(copy: RobotsFile) -> bool:
         return True
     text = decoded(copy.body)
     if _HTML_TAG.search(text):  # a browser wraps a file in <pre>
-        text = rules_on_page(text) or ""
+        text = lines.rules_on_page(text) or ""
         if not text.strip():
             return False
-    lines = filter(None, map(str.strip, text.splitlines()))
-    return copy.status == 200 and all(map(_LINE_OF_A_FILE.match, lines))
+    written = filter(None, map(str.strip, text.splitlines()))
+    return copy.status == 200 and all(map(_LINE_OF_A_FILE.match, written))
 
 
-def _is_group_rule(line: Line) -> bool:
+def _is_group_rule(line: lines.Line) -> bool:
     """False for prose that starts like a directive, such as "Allow cookies to continue"."""
-    if line.kind in DELAY_KINDS:
-        return True
-    if line.kind not in RULE_KINDS:
-        return False
-    return line.value.startswith(("/", "*")) or line.text.endswith(":")
+    if line.kind in lines.RULE_KINDS:
+        return line.value.startswith(("/", "*")) or line.text.endswith(":")
+    return line.kind in lines.DELAY_KINDS
 
 
 def in_place_of_rules(page: RobotsFile) -> Failed:
@@ -157,32 +136,23 @@ def in_place_of_rules(page: RobotsFile) -> Failed:
 def _validator(headers: Headers, name: str) -> str | None:
     """It goes back out in a header, so it must be plain text."""
     value = headers.get(name, "")
-    if not _VALIDATOR.fullmatch(value):
-        return None
-    return value
+    return value if _VALIDATOR.fullmatch(value) else None
 
 
 def _max_age(headers: Headers, now: float) -> float | None:
     """For how much longer the answer is fresh (RFC 9111, section 4.2), if the site says."""
-    lifetime = _cache_control_lifetime(headers)
-    if lifetime is None and "expires" in headers:
-        lifetime = _seconds_until(headers["expires"], headers, now)
-    if lifetime is None:
-        return None
-    age = _AGE.match(headers.get("age", ""))  # the time that it has already spent in a cache
-    if age is None:
-        return lifetime
-    return max(lifetime - float(age[1]), 0.0)
-
-
-def _cache_control_lifetime(headers: Headers) -> float | None:
     lifetimes = []
     for directive in parse_http_list(headers.get("cache-control", "").lower()):
         if directive in ("no-cache", "no-store"):
             lifetimes.append(0.0)
         elif found := _MAX_AGE.fullmatch(directive):
             lifetimes.append(float(found[1]))
-    return min(lifetimes, default=None)
+    if not lifetimes and "expires" in headers:
+        lifetimes.append(_seconds_until(headers["expires"], headers, now))
+    if not lifetimes:
+        return None
+    age = _AGE.match(headers.get("age", ""))  # the time that it has already spent in a cache
+    return max(min(lifetimes) - (float(age[1]) if age else 0.0), 0.0)
 
 
 def retry_after(headers: Headers, now: float) -> float:
@@ -208,8 +178,6 @@ def _seconds_until(date: str, headers: Headers, now: float) -> float:
 def http_date(value: str) -> float | None:
     try:
         parsed = parsedate_tz(value)
-        if parsed is None:
-            return None
-        return float(mktime_tz(parsed))
+        return None if parsed is None else float(mktime_tz(parsed))
     except (ValueError, OverflowError):
         return None

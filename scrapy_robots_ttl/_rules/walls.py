@@ -4,7 +4,7 @@ import re
 
 from scrapy.http import Headers
 
-from .body import start_of
+from .body import decompressed
 
 # Each mark is on the wall alone. A vendor's cookies, sensor scripts and other headers are on the
 # site's real pages too.
@@ -47,7 +47,10 @@ def is_wall(status: int, headers: Headers, body: bytes) -> bool:
     start = body[:_START_BYTES]
     if b"Content-Encoding" in headers:
         encoding = b",".join(headers.getlist(b"Content-Encoding")).decode("latin-1")
-        start = start_of(body, encoding, _START_BYTES)
+        try:
+            start = decompressed(body, encoding, _START_BYTES)[0][:_START_BYTES]
+        except ValueError:
+            return False
     for word, markup in _HTML_MARKS.items():
         if word in start and start.lstrip().startswith(b"<") and re.search(markup, start):
             return True
