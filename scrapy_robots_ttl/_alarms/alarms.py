@@ -4,30 +4,31 @@ ended, and count only for the spider's own sites and for the media of their page
 from __future__ import annotations
 
 import logging
+from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 from scrapy import Request
-from scrapy.http import HtmlResponse, Response
+from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from .. import signals
 from .._gate.engine import PAGE_OF_ITEM
 from .._gate.passage import Fate, Passage
-from .._markup import is_sitemap
-from .._origin import host_of, is_robots_txt, origin_of
+from .._origin import host_of, origin_of
 from .._robotstxt.groups import Group
 from .._settings.words import CloseOn
 from .._text import shown
 from . import endings
-from .down_sites import CHECK_KEY
+from .check import CHECK_KEY
 from .sites import (
     GAVE_FILE,
     GAVE_PAGE,
     GAVE_SITEMAP,
+    HAS_TIMER,
     IS_SHUT_OUT,
     REDIRECTS,
-    WAS_ANNOUNCED,
     WAS_ASKED,
     Loss,
     Miss,
@@ -40,6 +41,7 @@ _SITES_SHOWN = 5
 #: These do not pass by themselves, so a long crawl tells of them before its end.
 _LASTING = (Loss.BAN, Loss.MAX_DELAY)
 _TELL_LASTING_SECONDS = 60.0
+#: By a rule that is no ban and is not new.
 _BY_OLD_RULE = (Loss.DISALLOWED, Loss.RESERVED)
 #: Rules from before a change are remembered up to this many lines in all.
 _MAX_EARLIER_LINES = 30_000
@@ -49,7 +51,7 @@ _CHALLENGED_KEY = "_robots_ttl_challenged"
 _SEE_RULES = "See its rules with `scrapy robots {origin}`, and change the spider."
 _NEXT_STEP = {
     Loss.UNAVAILABLE: "See whether the site is up, and crawl it again when it is.",
-    Loss.BACKOFF: "Crawl it more slowly, or raise ROBOTS_TTL_MAX_DELAY to wait longer.",
+    Loss.BACKOFF: "Crawl it later or more slowly. ROBOTS_TTL_MAX_DELAY is the longest wait.",
     Loss.MAX_DELAY: "Raise ROBOTS_TTL_MAX_DELAY to crawl it that slowly, or leave the site out.",
     Loss.DRIFT: "See `scrapy robots drift`, and change the spider or its surfaces.",
     **dict.fromkeys([Loss.CLOSED, Loss.GIVEN_UP], "The log says what led to that."),
@@ -84,25 +86,26 @@ class Alarms:
 
     def _entered(self, passage: Passage) -> None:
         request, meta = passage.request, passage.request.meta
-        # Timers inherit an item's page too, so the marks of the media pipelines are asked for.
+        # Any task that a pipeline starts inherits the item's page. Only media have these marks.
         handles_errors = "handle_httpstatus_all" in meta or "handle_httpstatus_list" in meta
         if request.callback is NO_CALLBACK and handles_errors:
             passage.media_of = PAGE_OF_ITEM.get()
-        # A link can make its site an own one only by the mark that a lasting scheduler gave it.
+        # A link shows that its site is an own one only if it comes from a job's or a fleet's queue.
         elif not meta.get("depth") or self._crawl.keeper is not None:
             self._own_sites.note(request, passage.origin)
 
     def _ended(self, passage: Passage) -> None:
         result, meta = passage.result, passage.request.meta
+        # A wall from the site is known by now. One from the HTTP cache has yet to be looked for.
         may_be_wall = passage.is_challenged or passage.reply is None
-        is_empty = passage.drops_items or (may_be_wall and endings.is_walled(passage))
+        is_worthless = passage.drops_items or (may_be_wall and endings.is_walled(passage))
         if passage.is_usage_file or CHECK_KEY in meta:
-            pass
+            pass  # our own request
         elif isinstance(result, Request) and passage.fate is not Fate.KEPT:
             self._went_on(passage, result)
         elif meta.pop(_CHALLENGED_KEY, False):
             pass  # a captcha is no page
-        elif isinstance(result, Response) and result.status < 400 and not is_empty:
+        elif isinstance(result, Response) and result.status < 400 and not is_worthless:
             self._delivered(passage, result)
         else:
             self._missed(passage)
@@ -127,20 +130,22 @@ class Alarms:
     def _delivered(self, passage: Passage, response: Response) -> None:
         origin, down_sites = passage.origin, self._crawl.down_sites
         if passage.media_of is not None:
-            self._sites.mark(origin, GAVE_FILE)
+            if not self._sites.facts(origin) & GAVE_FILE:
+                self._sites.mark(origin, GAVE_FILE)
+                down_sites.checker.note_file(passage, response)
             return
+        if not passage.request.meta.get("depth"):
+            down_sites.checker.note_start_url(passage, response)
         if not self._sites.recent.get(origin, 0) & GAVE_PAGE:
-            if not _is_page(passage.url, response):
+            if not endings.is_page(passage.url, response):
                 self._sites.mark(origin, GAVE_SITEMAP)
                 return
             self.page_came(origin)
-        if down_sites.has_seen_trouble or not passage.request.meta.get("depth"):
-            down_sites.page_came(passage, response)
+        if down_sites.has_seen_trouble and passage.was_sent:
+            down_sites.page_came(passage)
 
     def page_came(self, origin: str) -> None:
-        if self._sites.facts(origin) & (IS_SHUT_OUT | WAS_ANNOUNCED) == IS_SHUT_OUT:
-            self._channels.count("shut_out", -1)
-        self._sites.mark(origin, GAVE_PAGE, remove=IS_SHUT_OUT)
+        self._sites.mark(origin, GAVE_PAGE)
         self._has_own_page = self._has_own_page or origin in self._own_sites
 
     def _missed(self, passage: Passage) -> None:
@@ -153,14 +158,17 @@ class Alarms:
         if miss is None or (miss.loss in _BY_OLD_RULE and self._was_found_elsewhere(passage)):
             return
         if page is not None:
-            unless = miss.unless if is_own else miss.unless | GAVE_FILE
-            miss = Miss(origin, miss.loss, f"for files and images, {miss.cause}", unless, True)
+            excused_by = miss.excused_by if is_own else miss.excused_by | GAVE_FILE
+            cause = f"for files and images, {miss.cause}"
+            miss = Miss(origin, miss.loss, cause, excused_by, can_shut_out=False)
+            if excused_by and passage.was_sent:
+                self._crawl.down_sites.checker.ask_for_known_file(passage)
         if not (is_own and self._crawl.down_sites.looks_into(passage, miss)):
             self.count(miss, 0 if passage.fate is Fate.KEPT else 1)
 
     def _was_found_elsewhere(self, passage: Passage) -> bool:
-        """Whether its site has given the page that links to it to an earlier run of the job, or
-        to another worker. This one may get nothing but links into a closed section."""
+        """Whether it is a link from a page that an earlier run of the job, or another worker, got
+        from the same site. So the site is open, even if this run gets only such closed links."""
         referer = (passage.request.headers.get(b"Referer") or b"").decode("latin-1")
         if self._crawl.keeper is None or self._sites.facts(passage.origin) & GAVE_SITEMAP:
             return False
@@ -176,43 +184,40 @@ class Alarms:
         if origin in self._own_sites:
             self._sites.mark(origin, remove=GAVE_PAGE)
             self.count(endings.by_closing(origin, event), 0)
-            self._announce(origin)
+            self._tell_if_shut_out(origin)
 
     # Counting
 
     def count(self, miss: Miss, requests: int) -> None:
         """*requests* is 0 for one that is kept: it is not lost, but its site may give nothing."""
         origin, facts = miss.origin, self._sites.facts(miss.origin)
-        if facts & miss.unless:
+        if facts & miss.excused_by:
             return
-        self._sites.add(miss, requests, is_decided=not miss.unless)
-        if miss.unless:
+        self._sites.add(miss, requests)
+        if miss.excused_by:
             return
         if requests:
             self._channels.count("lost", requests)
             self._channels.count(f"lost/{miss.loss}", requests)
-        is_sites_doing = not miss.is_media and miss.loss is not Loss.GIVEN_UP
-        if is_sites_doing and not facts & (GAVE_PAGE | IS_SHUT_OUT | WAS_ANNOUNCED):
-            self._sites.mark(origin, IS_SHUT_OUT)
-            self._channels.count("shut_out")
-            if miss.loss in _LASTING:
-                self._crawl.runtime.later(_TELL_LASTING_SECONDS, lambda: self._announce(origin))
+        if miss.loss in _LASTING and not facts & HAS_TIMER:
+            self._sites.mark(origin, HAS_TIMER)
+            self._crawl.runtime.later(
+                _TELL_LASTING_SECONDS, partial(self._tell_if_shut_out, origin)
+            )
 
     def give_up(self, origin: str, cause: str, requests: int = 1) -> None:
         """For requests that a job or a fleet drops, and that so never reach the gate."""
-        self.count(Miss(origin, Loss.GIVEN_UP, cause), requests)
+        self.count(Miss(origin, Loss.GIVEN_UP, cause, can_shut_out=False), requests)
 
     def settle(self) -> None:
         """For a crawl with nothing more to ask: no site can still show that it is healthy."""
         for miss, requests in self._sites.take_undecided():
-            if not (self._sites.facts(miss.origin) | self._twin_facts(miss)) & miss.unless:
-                self.count(miss._replace(unless=0), requests)
+            # A site on HTTPS often has a few old links to itself on HTTP.
+            twin = miss.origin.replace("http:", "https:", 1)
+            if not (self._sites.facts(miss.origin) | self._sites.facts(twin)) & miss.excused_by:
+                self.count(miss._replace(excused_by=0), requests)
         for origin in self._sites.with_new_losses():
-            self._announce(origin)
-
-    def _twin_facts(self, miss: Miss) -> int:
-        """A site on HTTPS often has a few old links to itself on HTTP."""
-        return self._sites.facts(miss.origin.replace("http:", "https:", 1))
+            self._tell_if_shut_out(origin)
 
     def settle_if_last(self) -> None:
         """For a closing crawl. Monitors read the stats before we hear of spider_closed."""
@@ -226,12 +231,16 @@ class Alarms:
 
     # Telling
 
-    def _announce(self, origin: str) -> None:
-        if self._sites.facts(origin) & (IS_SHUT_OUT | WAS_ANNOUNCED) != IS_SHUT_OUT:
+    def _tell_if_shut_out(self, origin: str) -> None:
+        if self._sites.facts(origin) & (GAVE_PAGE | IS_SHUT_OUT):
             return
-        self._sites.mark(origin, WAS_ANNOUNCED)
-        losses = self._sites.losses_of(origin)
-        main, lost = losses[0][0], sum(requests for _, requests in losses)
+        losses = list(self._sites.losses(origin))
+        main = next((miss for miss, _ in losses if miss.can_shut_out), None)
+        if main is None:
+            return
+        self._sites.mark(origin, IS_SHUT_OUT)
+        self._channels.count("shut_out")
+        lost = sum(requests for _, requests in losses)
         fate = f"Requests lost so far: {lost}." if lost else "No request is lost so far."
         self._channels.log_limited(
             logging.WARNING,
@@ -240,9 +249,12 @@ class Alarms:
         )
         self._channels.send(signals.site_shut_out, origin=origin, reason=main.loss.value)
 
+    def _worst(self) -> list[tuple[Miss, int]]:
+        return [(miss, n) for miss, n in islice(self._sites.losses(), _SITES_SHOWN) if n]
+
     def worst_losses(self) -> str:
         """The costliest sites, with their causes, and what to do."""
-        worst = self._sites.worst_losses(_SITES_SHOWN)
+        worst = self._worst()
         parts = [
             f"{n} on {shown(host_of(miss.origin) or miss.origin)} ({miss.cause})"
             for miss, n in worst
@@ -253,21 +265,17 @@ class Alarms:
 
     def worst_shut_outs(self) -> str:
         causes: dict[str, Miss] = {}
-        for miss, _ in self._sites.by_cost():
-            if self._sites.facts(miss.origin) & (IS_SHUT_OUT | WAS_ANNOUNCED):
+        for miss, _ in self._sites.losses():
+            if self._sites.facts(miss.origin) & IS_SHUT_OUT and len(causes) < _SITES_SHOWN:
                 causes.setdefault(miss.origin, miss)
-            if len(causes) == _SITES_SHOWN:
-                break
         return " ".join(f"{shown(m.origin)}: {m.cause}. {_next_step(m)}" for m in causes.values())
 
     def log_summary(self) -> None:
-        if not self._channels.counted("lost"):
-            return
-        # A site that has shut us out has had its own warning, which said all there is to say.
-        worst = self._sites.worst_losses(_SITES_SHOWN)
-        was_told = all(self._sites.facts(miss.origin) & WAS_ANNOUNCED for miss, _ in worst)
-        level = logging.INFO if was_told else logging.WARNING
-        self._channels.log(level, f"Requests were lost: {self.worst_losses()}")
+        if self._channels.counted("lost"):
+            # A site that has shut us out has had its own warning, which said all there is to say.
+            was_told = all(self._sites.facts(m.origin) & IS_SHUT_OUT for m, _ in self._worst())
+            level = logging.INFO if was_told else logging.WARNING
+            self._channels.log(level, f"Requests were lost: {self.worst_losses()}")
 
 
 def _next_step(miss: Miss) -> str:
@@ -279,13 +287,6 @@ def _is_on(url: str, origin: str) -> bool:
         return origin_of(url) == origin
     except ValueError:
         return False
-
-
-def _is_page(url: str, response: Response) -> bool:
-    """A site that gives only its robots.txt and its sitemaps has given nothing."""
-    if is_robots_txt(url):
-        return False
-    return isinstance(response, HtmlResponse) or not is_sitemap(response.body)
 
 
 def _lines_in(groups: list[Group]) -> int:

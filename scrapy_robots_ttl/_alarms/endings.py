@@ -1,19 +1,21 @@
-"""What it cost that a request did not end with a page or a file.
+"""Whether a request that ended without a page or a file is lost, and why.
 
-Each such ending is a loss, but for those that are named here: the spider's own business, which is
-never one, and what a healthy site does too, which is one only if the site gives nothing.
+Every such ending is a loss, with two exceptions. The spider's own business, such as a 404, is never
+one. What healthy sites do too, such as a broken page, is excused if the site gives other pages.
 """
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from scrapy.http import Response
+from scrapy.http import HtmlResponse, Response
 
 from .._gate.decision import BY_RULE, Reason
 from .._gate.passage import Fate, Passage
 from .._gate.retries import spider_handles
 from .._gate.verdict import Verdict, site_permits
+from .._markup import is_sitemap
+from .._origin import is_robots_txt
 from .._robotstxt.groups import Group
 from .._rules.policy import RulesState
 from .._rules.walls import is_wall
@@ -62,6 +64,13 @@ def miss_of(crawl: Crawl, passage: Passage, earlier: list[Group]) -> Miss | None
     return None  # the project's own IgnoreRequest, or its cancellation
 
 
+def is_page(url: str, response: Response) -> bool:
+    """A site that gives only its robots.txt and its sitemaps has given nothing."""
+    if is_robots_txt(url):
+        return False
+    return isinstance(response, HtmlResponse) or not is_sitemap(response.body)
+
+
 def is_walled(passage: Passage) -> bool:
     """A middleware may have got past the site's wall, and the HTTP cache may have stored one."""
     response = passage.last_response
@@ -86,7 +95,7 @@ def _by_status(crawl: Crawl, passage: Passage, response: Response) -> Miss | Non
     if status == 429 or passage.is_turned_away:
         return Miss(passage.origin, Loss.BACKOFF, cause)
     if passage.verdict is not None and passage.verdict.rules.state is RulesState.DENIED:
-        cause += ", and keeps its robots.txt back too"
+        cause += ", and denies its robots.txt too"
     return _also_on_healthy_site(passage, Loss.UNAVAILABLE if status >= 500 else Loss.DENIED, cause)
 
 

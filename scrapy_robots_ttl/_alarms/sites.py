@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
 from .._text import Word
@@ -19,7 +18,10 @@ IS_FAILING = 32
 #: A try has reached the site itself, and not only the HTTP cache.
 WAS_ASKED = 64
 IS_SHUT_OUT = 128
-WAS_ANNOUNCED = 256
+#: A timer will look whether it has shut us out.
+HAS_TIMER = 256
+#: After a file of it failed, one that an earlier run got was asked for.
+HAD_FILE_CHECK = 512
 
 _MAX_RECENT = 2000
 
@@ -49,24 +51,22 @@ class Miss(NamedTuple):
     #: The cause in words.
     cause: str
     #: It is no loss if any of these facts holds of its site in the end.
-    unless: int = 0
-    is_media: bool = False
+    excused_by: int = 0
+    #: False where the site need not give pages, as a host of images, or is not to blame.
+    can_shut_out: bool = True
+
+
+_MISS = ", ".join(Miss._fields)
 
 
 class Sites:
     def __init__(self) -> None:
         # The empty name is a temporary file. `scrapy shell` crawls in a thread of its own.
         self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
-        self._db.executescript(
-            """
-            PRAGMA journal_mode = OFF;
-            CREATE TABLE facts (origin PRIMARY KEY, facts) WITHOUT ROWID;
-            CREATE TABLE lost (origin, loss, cause, unless, is_media, requests,
-                UNIQUE (origin, loss, cause, unless, is_media));
-            CREATE TABLE undecided (origin, loss, cause, unless, is_media, requests,
-                UNIQUE (origin, loss, cause, unless, is_media));
-            """
-        )
+        self._db.execute("PRAGMA journal_mode = OFF")
+        self._db.execute("CREATE TABLE facts (origin PRIMARY KEY, facts) WITHOUT ROWID")
+        for table in ("lost", "undecided"):
+            self._db.execute(f"CREATE TABLE {table} ({_MISS}, requests, UNIQUE ({_MISS}))")
         #: Newer than the database, to which they go all at once.
         self.recent: dict[str, int] = {}
         self._last_row_seen = 0
@@ -85,11 +85,11 @@ class Sites:
     def mark(self, origin: str, add: int = 0, remove: int = 0) -> None:
         self.recent[origin] = (self.facts(origin) | add) & ~remove
 
-    def add(self, miss: Miss, requests: int, *, is_decided: bool) -> None:
+    def add(self, miss: Miss, requests: int) -> None:
+        table = "undecided" if miss.excused_by else "lost"
         self._db.execute(
-            f"INSERT INTO {'lost' if is_decided else 'undecided'} VALUES (?, ?, ?, ?, ?, ?)"
-            " ON CONFLICT (origin, loss, cause, unless, is_media)"
-            " DO UPDATE SET requests = requests + excluded.requests",
+            f"INSERT INTO {table} VALUES (?, ?, ?, ?, ?, ?)"
+            f" ON CONFLICT ({_MISS}) DO UPDATE SET requests = requests + excluded.requests",
             (miss.origin, miss.loss.value, *miss[2:], requests),
         )
 
@@ -104,15 +104,11 @@ class Sites:
             self._last_row_seen = row
             yield origin
 
-    def losses_of(self, origin: str) -> list[tuple[Miss, int]]:
-        """The costliest first."""
-        return list(self._misses("lost WHERE origin = ? ORDER BY requests DESC", origin))
-
-    def worst_losses(self, count: int) -> list[tuple[Miss, int]]:
-        return [(miss, requests) for miss, requests in islice(self.by_cost(), count) if requests]
-
-    def by_cost(self) -> Iterator[tuple[Miss, int]]:
-        return self._misses("lost ORDER BY requests DESC, rowid")
+    def losses(self, origin: str | None = None) -> Iterator[tuple[Miss, int]]:
+        """Of one site or of all, the costliest first."""
+        if origin is None:
+            return self._misses("lost ORDER BY requests DESC, rowid")
+        return self._misses("lost WHERE origin = ? ORDER BY requests DESC", origin)
 
     def _misses(self, source: str, *values: object) -> Iterator[tuple[Miss, int]]:
         for origin, loss, *rest, requests in self._db.execute(f"SELECT * FROM {source}", values):

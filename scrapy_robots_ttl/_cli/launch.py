@@ -9,7 +9,7 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
 
 from .._addon import install_guard
-from .._alarms.down_sites import CHECK_KEY
+from .._alarms.check import CHECK_KEY
 from .._gate.closing import AUDIT_FAILED, JOB_FAILED, KEPT, UNJUDGED
 from .._gate.commands import on_first_crawler
 from .._rules.hops import FETCH_KEY

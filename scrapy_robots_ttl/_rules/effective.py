@@ -44,7 +44,8 @@ class ParsedFile:
 class EffectiveRules(Document[ParsedFile]):
     #: The origin's tdmrep.json and RSL documents, under ROBOTS_TTL_USAGE_FILES.
     usage_files: tuple[UsageFile, ...] = ()
-    #: The URL of a usage file that cannot be read. *state* and *trouble* are then that file's.
+    #: What fails, if robots.txt does not: a usage file's URL, or "the site" if that is down.
+    #: *state* and *trouble* then tell of that.
     unreadable: str | None = None
 
     @property

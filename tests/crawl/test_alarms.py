@@ -214,6 +214,18 @@ async def test_the_files_of_an_own_page(sites, tmp_path, host, robots, replies, 
 
 
 @pytest.mark.logs_errors
+@pytest.mark.parametrize(("old_file", "lost"), [("a file", {}), (status(403), {"denied": 1})])
+async def test_a_later_run_that_asks_only_for_a_failing_file(sites, tmp_path, old_file, lost):
+    site, cdn = sites(), sites()
+    site.page = images(*cdn.urls("/i", 2))
+    cdn.routes = {"/i0": in_turn("a file", old_file), "/i1": status(403)}
+    job = {"spider": Collector, "store": f"sqlite:///{tmp_path}/store", "FILES_STORE": tmp_path}
+    runs = [await crawl([site.url], **job, **FILES) for _ in range(2)]
+    assert runs[1].stats["file_status_count/uptodate"] == 1
+    assert [alarms(run) for run in runs] == [({}, 0), (lost, 0)]
+
+
+@pytest.mark.logs_errors
 async def test_the_files_of_a_stranger_s_page_are_quiet(sites, tmp_path):
     site, stranger, ours, theirs = sites(), sites(), sites(BANS_ALL), sites(BANS_ALL)
     site.page = links(*stranger.urls("/", 3)) + images(ours.url + "/i")

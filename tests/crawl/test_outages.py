@@ -4,8 +4,19 @@ import time
 
 import pytest
 import scrapy
+from scrapy.spiders import SitemapSpider
 
-from tests.support.crawling import Follower, audited, crawl, http_cache, links, logged, sleep, until
+from tests.support.crawling import (
+    Follower,
+    Recorder,
+    audited,
+    crawl,
+    http_cache,
+    links,
+    logged,
+    sleep,
+    until,
+)
 from tests.support.site import DROP, RULES, Reply, in_turn, paced, redirect, status
 
 WALL = "<!doctype html><html><head><title>One moment</title></head><body>Wait</body></html>"
@@ -108,7 +119,7 @@ async def test_one_broken_page_on_a_healthy_site_fails_as_ever(site, lasting, ke
     site.routes["/1"] = status(500)
     run = await crawl(site.urls("/", 3), keep=keep, **lasting, **QUIET_RETRIES)
     assert [error.response.status for error in run.errors] == [500]
-    assert (site.pages.count("/1"), len(site.pages), len(site.robots_hits)) == (3, 6, 1)
+    assert (site.pages.count("/1"), len(site.pages), len(site.robots_hits)) == (3, 6, 2)
     assert (run.stats["finish_reason"], run.stats["robots_ttl/lost"]) == ("finished", 0)
 
 
@@ -134,6 +145,51 @@ async def test_a_backend_that_dies_behind_a_static_robots_txt(site, tmp_path, fa
     run = await crawl([site.url], **job)
     assert (len(run.responses), len(run.errors), run.stats["robots_ttl/lost"]) == (43, 78, 78)
     assert (site.pages.count("/"), run.stats["robots_ttl/shut_out"]) == (2, 0)
+
+
+@pytest.mark.logs_errors
+@pytest.mark.parametrize("is_stale", [False, True])
+async def test_a_start_url_that_a_cdn_still_serves_hides_no_dead_backend(site, tmp_path, is_stale):
+    site.routes["/"] = Reply(links(*site.urls("/", 8)), 200, {"Age": 9} if is_stale else {})
+    site.robots, site.page = in_turn(RULES, status(502)), status(502)
+    job = {"spider": Follower, "store": f"sqlite:///{tmp_path}/store", "RETRY_ENABLED": False}
+    if is_stale:
+        job["seconds"] = 0.05
+        await crawl([site.url + "/private"], **job)
+        await sleep(0.05)
+    run = await crawl([site.url], **job)
+    assert run.stats["robots_ttl/lost/unavailable"] == 8
+
+
+@pytest.mark.logs_errors
+async def test_a_sitemap_serves_as_the_start_url(site):
+    class Mapper(SitemapSpider, Recorder):
+        sitemap_urls = [site.url + "/map.xml"]
+
+    entries = "".join(f"<url><loc>{url}</loc></url>" for url in site.urls("/", 6))
+    site.routes["/map.xml"] = in_turn(f"<urlset>{entries}</urlset>", status(502))
+    site.page = in_turn("fine", "fine", status(502))
+    run = await crawl([], spider=Mapper, RETRY_ENABLED=False, CONCURRENT_REQUESTS=1)
+    assert run.stats["robots_ttl/lost/unavailable"] == 4
+
+
+@pytest.mark.logs_errors
+async def test_a_start_url_that_has_broken_for_good_holds_back_no_healthy_page(site, tmp_path):
+    bad = ["/5", "/15", "/25"]
+    site.routes = dict.fromkeys(bad, status(500))
+    site.routes["/"] = in_turn(links(*site.urls("/", 30)), status(500))
+    job = {"spider": Follower, "JOBDIR": str(tmp_path), "RETRY_ENABLED": False}
+    run = await crawl([site.url], CONCURRENT_REQUESTS=1, **job)
+    assert (len(run.responses), run.stats["robots_ttl/kept"]) == (1 + 27, 3)
+
+
+@pytest.mark.logs_errors
+async def test_a_dead_backend_gets_only_a_few_of_the_pages_that_are_kept(site, tmp_path):
+    backend_dies(site, status(502), after=2)
+    job = {"spider": Follower, "JOBDIR": str(tmp_path), "RETRY_ENABLED": False}
+    run = await crawl([site.url], CONCURRENT_REQUESTS=1, **job)
+    assert run.stats["robots_ttl/kept"] == 118
+    assert len(site.pages) < 15
 
 
 @pytest.mark.logs_errors
@@ -180,7 +236,7 @@ async def test_the_check_is_a_paced_and_audited_get_that_no_callback_sees(site, 
     assert min(site.gaps) >= 0.1
     assert site.page_hits[-1].headers["Cookie"] is None
     assert [line["url"] for line in audited(tmp_path / "log")] == [
-        site.url + path for path in site.pages
+        site.url + path for path in [*site.pages, "/robots.txt"]
     ]
 
 

@@ -30,7 +30,7 @@ from scrapy_robots_ttl import (
     _features,
     signals,
 )
-from scrapy_robots_ttl._alarms.down_sites import CHECK_KEY
+from scrapy_robots_ttl._alarms.check import CHECK_KEY
 from scrapy_robots_ttl._gate import crawl, deadlocks
 from scrapy_robots_ttl._origin import host_of, origin_of
 from scrapy_robots_ttl._pace import pacer
