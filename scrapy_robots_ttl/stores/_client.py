@@ -5,7 +5,7 @@ import logging
 import math
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -18,8 +18,6 @@ from . import Store
 from ._notices import NoticeBoard, from_json, post_notice, read_notices
 
 T = TypeVar("T")
-#: A call's result, its error, or None if the store was not asked.
-_Outcome = tuple[T] | Exception | None
 
 #: How long a lease outlives its holder. A living holder renews it.
 LEASE_SECONDS = 5.0
@@ -63,7 +61,10 @@ class StoreClient:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="robots-ttl-store")
         #: Guards the store, *_held* and *_failed_at*.
         self._lock = threading.RLock()
+        #: Our leases, with the seconds that each renewal asks for.
         self._held: dict[str, float] = {}
+        self._is_failing = False
+        self._unreported_error: Exception | None = None
         self._failed_at = -math.inf
         # A thread and not a timer, so that a stalled reactor does not lose its leases.
         # It starts with the first lease, so that a crawl that fails to start leaves none behind.
@@ -106,7 +107,7 @@ class StoreClient:
         """Tell the other workers, and later runs, something that holds for *seconds*."""
         if self.has_notices:
             work = partial(post_notice, self._store, self._runtime.name, notice, seconds)
-            self._in_background(partial(self._attempt, work))
+            self._in_background(partial(self._attempt, work, None))
 
     async def notices(self) -> list[tuple[object, float]]:
         if not self.has_notices:
@@ -140,24 +141,23 @@ class StoreClient:
     def release(self, name: str, after: float = 0.0) -> None:
         ended = self._runtime.monotonic()
 
-        def work() -> _Outcome[None]:
+        def work() -> None:
             with self._lock:
-                if self._held.pop(name, None) is None:
-                    return None
-                left = max(after - (self._runtime.monotonic() - ended), 0)
-                return self._attempt(partial(self._store.release, name, self._runtime.name, left))
+                if self._held.pop(name, None) is not None:
+                    left = max(after - (self._runtime.monotonic() - ended), 0)
+                    self._attempt(
+                        partial(self._store.release, name, self._runtime.name, left), None
+                    )
 
         self._in_background(work)
 
     def _keep_renewing(self) -> None:
-        while not self._closing.wait(_RENEW_SECONDS):
-            try:
+        with suppress(RuntimeError):  # the store's thread was shut down just now
+            while not self._closing.wait(_RENEW_SECONDS):
                 self._thread.submit(self._renew).result()
-            except RuntimeError:  # the thread was shut down just now
-                return
 
     def _renew(self) -> None:
-        # A failure is left for the next call to find, on the reactor, where it is reported.
+        # A failure is left for the next call to find, since a rest would let the leases lapse.
         with self._lock, suppress(Exception):
             if not self._is_resting():
                 for name, seconds in self._held.items():
@@ -169,43 +169,44 @@ class StoreClient:
         if self._closing.is_set():
             return fallback
         if self._is_slow:
-            outcome = await self._runtime.result(self._thread.submit(self._attempt, work))
+            result = await self._runtime.result(self._thread.submit(self._attempt, work, fallback))
         else:
-            outcome = self._attempt(work)
-        self._report(outcome)
-        return outcome[0] if isinstance(outcome, tuple) else fallback
+            result = self._attempt(work, fallback)
+        self._report()
+        return result
 
-    def _in_background(self, attempt: Callable[[], _Outcome[Any]]) -> None:
+    def _in_background(self, work: Callable[[], None]) -> None:
         """It is under way when this returns, so a close that follows at once cannot lose it."""
-
-        async def report(done: Future[_Outcome[Any]]) -> None:
-            self._report(await self._runtime.result(done))
-
         if self._closing.is_set():
             return
         if self._is_slow:
-            self._runtime.spawn(report(self._thread.submit(attempt)), until_close=False)
+            self._thread.submit(work)
         else:
-            self._report(attempt())
+            work()
 
-    def _attempt(self, work: Callable[[], T]) -> _Outcome[T]:
+    def _attempt(self, work: Callable[[], T], fallback: T) -> T:
         with self._lock:
             if self._is_resting():
-                return None
+                return fallback
             try:
-                return (work(),)
+                result = work()
             except Exception as error:
                 self._failed_at = self._runtime.monotonic()
-                return error
+                self._is_failing, self._unreported_error = True, error
+                return fallback
+            self._is_failing = False
+            return result
 
     def _is_resting(self) -> bool:
         return self._runtime.monotonic() < self._failed_at + _REST_SECONDS
 
-    def _report(self, outcome: _Outcome[Any]) -> None:
-        if isinstance(outcome, Exception):
+    def _report(self) -> None:
+        """On the reactor, after each call that it waits for. It covers the other calls too."""
+        if (error := self._unreported_error) is not None:
+            self._unreported_error = None
             self._channels.count("store/errors")
-            self._warn(outcome)
-        elif outcome is not None and self._warned_at is not None:
+            self._warn(error)
+        elif not self._is_failing and self._warned_at is not None:
             self._warned_at = None
             message = f"The store {self._name} is back."
             self._channels.log_limited(logging.INFO, "returns of the store", message)
@@ -232,9 +233,10 @@ class StoreClient:
 
     async def close(self) -> None:
         self._closing.set()
-        if not self.is_shared:
+        if self.is_shared:
+            done = self._thread.submit(self._store.close)  # behind all that is still under way
+            self._thread.shutdown(wait=False)
+            await self._runtime.result(done)
+        else:
             self._store.close()
-            return
-        done = self._thread.submit(self._store.close)  # behind all that is still under way
-        self._thread.shutdown(wait=False)
-        await self._runtime.result(done)
+        self._report()

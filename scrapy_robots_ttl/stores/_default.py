@@ -150,5 +150,5 @@ class DefaultStore(SqliteStore):
 
 
 def _is_damage(error: sqlite3.DatabaseError) -> bool:
-    """A lock, a full disk and a read-only one raise subclasses."""
+    """sqlite3 raises this very class for damage, and subclasses for a lock or a full disk."""
     return type(error) is sqlite3.DatabaseError

@@ -16,16 +16,11 @@ class MemoryStore:
         self._rows: LRUCache[str, _Row] = LRUCache(
             max_bytes, lambda row: min(len(row[0]) + _OVERHEAD_BYTES, max_bytes)
         )
-        self._leases: dict[str, tuple[str, float]] = {}
 
     def get(self, key: str) -> tuple[bytes, float] | None:
-        if key not in self._rows:
-            return None
-        data, written_at, expires_at = self._rows[key]
+        data, written_at, expires_at = self._rows.get(key, (b"", 0.0, 0.0))
         now = self._now()
-        if expires_at <= now:
-            return None
-        return data, now - written_at
+        return (data, now - written_at) if expires_at > now else None
 
     def put(self, key: str, data: bytes, age: float, keep: float) -> None:
         present, now = self.get(key), self._now()
@@ -39,16 +34,10 @@ class MemoryStore:
         return [key for key in list(self._rows) if self.get(key)]
 
     def acquire(self, name: str, holder: str, seconds: float) -> float:
-        now = self._now()
-        owner, until = self._leases.get(name, (holder, now))
-        if owner != holder and until > now:
-            return until - now
-        self._leases[name] = (holder, now + seconds)
-        return 0.0
+        return 0.0  # no other crawl shares this store
 
     def release(self, name: str, holder: str, after: float) -> None:
-        if name in self._leases and self._leases[name][0] == holder:
-            self._leases[name] = ("", self._now() + after)
+        pass
 
     def close(self) -> None:
         self._rows.clear()

@@ -77,42 +77,27 @@ def sqlite_file(setting: str) -> Path:
 def _open(setting: object, crawler: Crawler) -> Store:
     if isinstance(setting, DefaultFile):
         return DefaultStore(setting.path())
-    if not isinstance(setting, str):
-        return _build(setting, crawler)
-    if setting.startswith("sqlite:///"):
-        return _open_sqlite(sqlite_file(setting))
-    if setting.startswith(("redis://", "rediss://")):
-        return _open_redis(setting)
-    is_import_path = "." in setting and not set(setting) & set("/:@")
-    if not is_import_path:
+    if isinstance(setting, str) and setting.startswith("sqlite:///"):
+        file = sqlite_file(setting)
+        if file.is_dir() or not file.parent.is_dir():
+            raise ValueError("it must name a file in a directory that exists")
+        return SqliteStore(str(file))
+    if isinstance(setting, str) and setting.startswith(("redis://", "rediss://")):
+        try:
+            from ._redis import RedisStore
+        except ImportError:
+            raise ValueError("it needs the extra [redis], or `pip install redis`") from None
+        return RedisStore(setting)
+
+    # A misspelt URL is not tried as an import path, since that error would quote its password.
+    if isinstance(setting, str) and "." in setting and not set(setting) & set("/:@"):
+        try:
+            setting = load_object(setting)
+        except (ImportError, NameError) as error:
+            raise ValueError(f"{error}; it must be {_FORMS}") from None
+    if not isinstance(setting, type):
         raise ValueError(f"it must be {_FORMS}")
-    try:
-        store_class = load_object(setting)
-    except (ImportError, NameError) as error:
-        raise ValueError(f"{error}; it must be {_FORMS}") from None
-    return _build(store_class, crawler)
-
-
-def _open_sqlite(path: Path) -> Store:
-    if path.is_dir() or not path.parent.is_dir():
-        raise ValueError("it must name a file in a directory that exists")
-    return SqliteStore(str(path))
-
-
-def _open_redis(url: str) -> Store:
-    try:
-        from ._redis import RedisStore
-    except ImportError:
-        raise ValueError(
-            "it needs the redis package, from the extra [redis] or from `pip install redis`"
-        ) from None
-    return RedisStore(url)
-
-
-def _build(store_class: object, crawler: Crawler) -> Store:
-    if not isinstance(store_class, type):
-        raise ValueError(f"it must be {_FORMS}")
-    store: object = build_from_crawler(store_class, crawler)
+    store: object = build_from_crawler(setting, crawler)
     if not isinstance(store, Store):
         raise ValueError("the class lacks methods of scrapy_robots_ttl.stores.Store")
     return store

@@ -78,11 +78,10 @@ class RedisStore:
         self._last_notice = b"0-0"
         try:
             self._claim_keys()
-        except (redis.exceptions.AskError, redis.exceptions.ClusterDownError):
+        except BaseException as error:
             self.close()
-            raise ValueError("it is part of a cluster; name a single Redis server") from None
-        except BaseException:
-            self.close()
+            if isinstance(error, (redis.exceptions.AskError, redis.exceptions.ClusterDownError)):
+                raise ValueError("it is part of a cluster; name a single Redis server") from None
             raise
 
     def _claim_keys(self) -> None:
@@ -99,9 +98,7 @@ class RedisStore:
 
     def get(self, key: str) -> tuple[bytes, float] | None:
         row = self._run(_GET, _RECORD + key)
-        if not row:
-            return None
-        return row[0], float(row[1])
+        return (row[0], float(row[1])) if row else None
 
     def put(self, key: str, data: bytes, age: float, keep: float) -> None:
         self._run(_PUT, _RECORD + key, data, age, _milliseconds(keep))
@@ -125,21 +122,18 @@ class RedisStore:
         self._run(_POST, _NOTICES, data, _milliseconds(seconds))
 
     def notices(self) -> list[tuple[bytes, float]]:
-        time, _, number = self._last_notice.partition(b"-")
-        entries = self._redis.xrange(_NOTICES, b"%s-%d" % (time, int(number) + 1))
+        # An entry's id is the time in milliseconds at which it was added, and a number.
+        added, _, number = self._last_notice.partition(b"-")
+        entries = self._redis.xrange(_NOTICES, b"%s-%d" % (added, int(number) + 1))
         if not entries:
             return []
         self._last_notice, (seconds, microseconds) = entries[-1][0], self._redis.time()
-        # An entry's id starts with the time at which it was added.
-        ends = [
-            (int(key.partition(b"-")[0]) + int(fields[b"lasts"])) / 1000 for key, fields in entries
-        ]
-        now = seconds + microseconds / 1e6
-        return [
-            (fields[b"data"], end - now)
-            for (_, fields), end in zip(entries, ends, strict=True)
-            if end > now
-        ]
+        now, found = seconds + microseconds / 1e6, []
+        for entry_id, fields in entries:
+            ends = (int(entry_id.partition(b"-")[0]) + int(fields[b"lasts"])) / 1000
+            if ends > now:
+                found.append((fields[b"data"], ends - now))
+        return found
 
     def close(self) -> None:
         self._redis.close()

@@ -56,6 +56,7 @@ class SqliteStore:
             raise
 
     def _claim_file(self) -> None:
+        """Create our tables, unless the file is another program's or a later release's."""
         self._run("BEGIN IMMEDIATE")
         with self._db:
             [(owner, version, objects)] = self._run(

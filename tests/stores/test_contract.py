@@ -13,9 +13,10 @@ from scrapy_robots_ttl.stores._redis import RedisStore
 from scrapy_robots_ttl.stores._sqlite import SqliteStore
 
 LONG = 1000
+SHARED = ["sqlite", "default", "redis", "redis?decode_responses=True"]
 
 
-@pytest.fixture(params=["memory", "sqlite", "default", "redis", "redis?decode_responses=True"])
+@pytest.fixture(params=["memory", *SHARED])
 def store(request, tmp_path):
     if request.param == "memory":
         made = MemoryStore(1_000_000)
@@ -61,6 +62,10 @@ def test_data_is_removed_in_the_end(store):
     assert store.get("key")[0] == b"older"
 
 
+shared_only = pytest.mark.parametrize("store", SHARED, indirect=True)
+
+
+@shared_only
 def test_a_lease_has_one_holder_until_it_is_released(store):
     assert store.acquire("a", "me", LONG) == store.acquire("b", "you", LONG) == 0
     store.release("a", "you", 0)
@@ -71,6 +76,7 @@ def test_a_lease_has_one_holder_until_it_is_released(store):
     assert store.acquire("a", "you", LONG) == 0
 
 
+@shared_only
 def test_a_lease_expires_and_its_old_holder_cannot_end_the_next(store):
     store.acquire("a", "me", 0.05)
     time.sleep(0.07)
@@ -79,6 +85,7 @@ def test_a_lease_expires_and_its_old_holder_cannot_end_the_next(store):
     assert store.acquire("a", "me", 1) > 0
 
 
+@shared_only
 @pytest.mark.parametrize("holder", ["me", "you"])
 def test_a_released_lease_stays_shut_to_everyone_for_the_gap(store, holder):
     store.acquire("a", "me", LONG)
