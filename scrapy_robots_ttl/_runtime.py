@@ -114,9 +114,6 @@ class Runtime:
         has_timed_out = False
         cancel_timer: Cancel
 
-        async def run() -> T:
-            return await work
-
         def span_ended(was_excused: bool = False) -> None:
             nonlocal has_timed_out, cancel_timer
             if was_excused or is_excused():
@@ -125,7 +122,7 @@ class Runtime:
                 has_timed_out = True
                 task.cancel()
 
-        task: Deferred[T] = self._as_deferred(run())
+        task: Deferred[T] = self._as_deferred(work)
         cancel_timer = self.later(seconds, span_ended)
         try:
             result: T = await self._as_awaitable(task)

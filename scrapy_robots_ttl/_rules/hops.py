@@ -46,6 +46,9 @@ _HARMLESS = frozenset(
 _FOR_A_PROXY = (b"proxy-", b"x-crawlera-", b"zyte-")
 #: Our own time-out comes this much after the handler's, whose error says more.
 _GRACE_SECONDS = 0.25
+#: Our signal handlers cost every page some time, and connecting them costs a fetch some. So they
+#: stay connected only while fetches follow each other about this closely.
+_LISTEN_SECONDS = 0.2
 
 
 class CrawlIsOver(Exception):
@@ -64,6 +67,7 @@ class Hop:
     cookie: bytes | None = None
     #: Whether a usage file's request is with us, such as for its host's turn, and no middleware.
     is_in_gate: Callable[[], bool] = lambda: False
+    #: When its time is up, on the monotonic clock.
     deadline: float = 0.0
     request: Request = field(init=False)
 
@@ -109,6 +113,7 @@ class HopDownloader:
         self._max_bytes = crawl.config.max_bytes
         #: Those under way, by their secrets.
         self._hops: dict[str, Hop] = {}
+        self._is_listening = False
         #: None until one has been sent. A middleware may choose a proxy at the last moment.
         self.all_had_proxy: bool | None = None
 
@@ -120,10 +125,11 @@ class HopDownloader:
         """Fill in the hop's response and body, or its error."""
         secret = secrets.token_hex(8)
         hop.request, hop.error = _request(hop, secret), None
-        # Listen only while a fetch is under way, since each handler costs every page some time.
-        if not self._hops:
+        if not self._is_listening:
+            self._is_listening = True
             self._crawler.signals.connect(self._headers_received, signals.headers_received)
             self._crawler.signals.connect(self._bytes_received, signals.bytes_received)
+            self._runtime.later(_LISTEN_SECONDS, self._stop_listening)
         self._hops[secret] = hop
         try:
             # Scrapy's time-out leaves out the middlewares, and some handlers apply it to each
@@ -142,9 +148,14 @@ class HopDownloader:
                 hop.error = error
         finally:
             del self._hops[secret]
-            if not self._hops:
-                self._crawler.signals.disconnect(self._headers_received, signals.headers_received)
-                self._crawler.signals.disconnect(self._bytes_received, signals.bytes_received)
+
+    def _stop_listening(self) -> None:
+        if self._hops:
+            self._runtime.later(_LISTEN_SECONDS, self._stop_listening)
+            return
+        self._is_listening = False
+        self._crawler.signals.disconnect(self._headers_received, signals.headers_received)
+        self._crawler.signals.disconnect(self._bytes_received, signals.bytes_received)
 
     async def send(
         self, download: Callable[[Request], Awaitable[Response]], request: Request
