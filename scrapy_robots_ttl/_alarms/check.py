@@ -6,10 +6,11 @@ start URL when the backend is dead. These are ordinary requests: judged, paced a
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from cachetools import LRUCache
-from scrapy import Request
+from scrapy import Request, signals
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
@@ -23,7 +24,7 @@ from .._rules.policy import RulesState
 from .._rules.record import RobotsFile, key_of
 from .._rules.walls import is_wall
 from ..exceptions import RobotsDisallowed
-from .endings import is_page
+from .endings import HEALTHY, is_page
 from .sites import GAVE_FILE, HAD_FILE_CHECK
 
 if TYPE_CHECKING:
@@ -93,6 +94,12 @@ class Checker:
 
     # Asking for it again
 
+    def is_unproven(self, origin: str, page: Request) -> bool:
+        """Whether *page* is a plain start request to a site that has given no page."""
+        own_sites = self._crawl.own_sites
+        has_given = own_sites.sites.facts(origin) & HEALTHY
+        return not has_given and page.method == "GET" and own_sites.is_start_request(page)
+
     def ask_for_known_file(self, failed: Passage) -> None:
         """A pipeline skips the files that it has, so a later run may ask for broken ones alone.
         One that an earlier run got shows whether the host still gives any."""
@@ -109,12 +116,17 @@ class Checker:
             sites.mark(origin, HAD_FILE_CHECK)
             crawl.watcher.add(origin, "a known file", 0, ask)
 
-    async def find_fault(self, origin: str, page: Request, *, only_denials: bool) -> Fault | None:
+    async def find_fault(
+        self, origin: str, page: Request, *, only_denials: bool, may_keep: bool
+    ) -> Fault | None:
         """*page* has failed. If all that failed were denied, robots.txt can tell nothing."""
         crawl, robots_txt = self._crawl, f"{origin}/robots.txt"
         url, had_cookies = self._start_urls.get(origin, ("", False))
         if not url and crawl.keeper is not None:
             url, had_cookies = await self._stored("start", origin)
+        # At a job's first contact none has worked yet, and its start requests must not be lost.
+        if not url and may_keep and self.is_unproven(origin, page):
+            url, had_cookies = page.url, b"Cookie" in page.headers
         rules = None
         if crawl.config.strict or not page.meta.get("dont_obey_robotstxt"):
             rules = await asking.rules_for(crawl, origin, page)
@@ -159,6 +171,7 @@ class Checker:
         check = Request(url, NO_CALLBACK, headers=page.headers, meta=meta)
         for name in _HEADERS_LEFT_OUT:
             check.headers.pop(name, None)
+        crawl.crawler.signals.connect(self._hurry, signals.request_reached_downloader)
         try:
             response: Response = await crawl.crawler.engine.download_async(check)
         except IgnoreRequest as dropped:
@@ -170,6 +183,11 @@ class Checker:
         if response.status >= 500 and not _is_denial(response):
             return Fault(url, Failed(f"HTTP {response.status}"))
         return response
+
+    def _hurry(self, request: Request) -> None:
+        """Behind the pages in its download slot, a check would come after a short outage."""
+        if CHECK_KEY in request.meta:  # it joins the slot's queue just after this signal
+            self._crawl.runtime.later(0, partial(self._crawl.engine.put_first_in_slot, request))
 
 
 def _can_repeat(passage: Passage, response: Response) -> bool:

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 _MOST_PATIENCE, _PATIENCE_LASTS_SECONDS = 64, 300
 #: A request that may be kept waits for the answer, so for its sake the check comes sooner.
 _LONGEST_WAIT_SECONDS = 2
-#: A start URL may have broken for good, so its 5xx alone holds back no request that is untried.
+#: A start URL may have broken for good, so its failure alone holds back no request that is untried.
 #: This many pages must fail in a row as well.
 _FAILURES_THAT_CONFIRM = 5
 
@@ -178,8 +178,11 @@ class DownSites:
             doubt.misses[miss] += 1
 
         failures, patience = doubt.waiting + doubt.misses.total(), self._patience.get(origin, 1)
-        if passage.verdict and passage.verdict.reason in (Reason.STALE, Reason.FAIL_OPEN):
-            patience = max(patience, 4)  # robots.txt fails anyway, so other pages must tell
+        # If robots.txt fails anyway, or nothing has worked yet, other pages get time to succeed.
+        reason = passage.verdict and passage.verdict.reason
+        is_unproven = miss is None and self.checker.is_unproven(origin, doubt.page)
+        if is_unproven or reason in (Reason.STALE, Reason.FAIL_OPEN):
+            patience = max(patience, 4)
         if failures >= patience:
             self._start_check(origin, doubt)
         elif failures == 1 or (miss is None and doubt.waiting == 1):
@@ -199,7 +202,9 @@ class DownSites:
         crawl, outage = self._crawl, self.outages.get(origin)
         only_denials = not doubt.waiting and all(miss.loss is Loss.DENIED for miss in doubt.misses)
         try:
-            fault = await self.checker.find_fault(origin, doubt.page, only_denials=only_denials)
+            fault = await self.checker.find_fault(
+                origin, doubt.page, only_denials=only_denials, may_keep=doubt.waiting > 0
+            )
         except Exception:
             self._answer(origin, is_failing=False)  # or its requests would wait for ever
             raise
@@ -215,8 +220,8 @@ class DownSites:
         if outage is not None:
             outage.checks = checks
         elif doubt.waiting and not fault.is_denial:
-            is_sure = is_robots_txt(fault.url) or fault.failure.error is not None
-            self.outages[origin] = _SiteOutage(checks, _FAILURES_THAT_CONFIRM if is_sure else 0)
+            failures = _FAILURES_THAT_CONFIRM if is_robots_txt(fault.url) else 0
+            self.outages[origin] = _SiteOutage(checks, failures)
         if outage is None:
             self._tell(origin, fault)
             self._answer(origin, is_failing=True)

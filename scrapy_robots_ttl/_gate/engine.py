@@ -200,6 +200,14 @@ class Engine:
         sleep = getattr(self.downloader, "_delay_request", None)
         return sleep(request) if sleep else None
 
+    def put_first_in_slot(self, request: Request) -> None:
+        """It still keeps the slot's delay."""
+        slot = self.downloader.slots.get(request.meta.get("download_slot"))
+        for entry in list(slot.queue) if slot else ():
+            if entry[0] is request:
+                slot.queue.remove(entry)
+                slot.queue.appendleft(entry)
+
     def take_from_slot(
         self, head: Request, which: Callable[[Request], bool], error: type[Exception]
     ) -> None:

@@ -193,6 +193,40 @@ async def test_a_dead_backend_gets_only_a_few_of_the_pages_that_are_kept(site, t
 
 
 @pytest.mark.logs_errors
+async def test_the_check_does_not_queue_behind_the_pages_that_fail(site, tmp_path):
+    site.routes["/"] = lambda hit: (
+        status(502) if 1 < len(site.pages) < 12 else links(*"abcdefghijkl")
+    )
+    site.page = lambda hit: status(502) if len(site.pages) < 12 else "fine"
+    job = {"spider": Follower, "JOBDIR": str(tmp_path), "RETRY_ENABLED": False}
+    first = await crawl([site.url + "/"], DOWNLOAD_DELAY=0.2, **job)
+    site.page = "fine"
+    second = await crawl([], **job)
+    assert (len(first.responses + second.responses), first.errors) == (13, [])
+    assert min(site.gaps[:5]) >= 0.05
+
+
+@pytest.mark.logs_errors
+@pytest.mark.parametrize("beside", ["nothing", "the HTTP cache"])
+async def test_a_job_that_begins_in_an_outage_keeps_its_start_requests(site, tmp_path, beside):
+    site.page = status(502)
+    job = {"JOBDIR": str(tmp_path / "job"), **QUIET_RETRIES}
+    job |= http_cache(tmp_path) if beside == "the HTTP cache" else {}
+    first = await crawl(site.urls("/", 8), **job)
+    assert (first.stats["robots_ttl/kept"], first.errors) == (8, [])
+    site.page = "fine"
+    assert len((await crawl([], **job)).responses) == 8
+
+
+@pytest.mark.logs_errors
+async def test_a_job_whose_first_start_url_is_broken_sees_no_outage(site, tmp_path):
+    site.routes["/0"] = status(500)
+    job = {"JOBDIR": str(tmp_path), "RETRY_ENABLED": False, "DOWNLOAD_DELAY": 0.1}
+    run = await crawl(site.urls("/", 4), **job)
+    assert (len(run.responses), len(run.errors), run.events["rules_unavailable"]) == (3, 1, [])
+
+
+@pytest.mark.logs_errors
 async def test_its_pages_are_kept_also_by_a_run_that_sees_no_start_url(site, tmp_path, lasting):
     backend_dies(site, status(502))
     job = {"spider": Follower, "keep": "unavailable", "store": f"sqlite:///{tmp_path}/store"}

@@ -111,7 +111,9 @@ class Plan:
             elif ending in NEVER_LOST or (is_healthy and ending in QUIET_ON_A_HEALTHY_SITE):
                 yield "quiet"
             else:
-                yield "kept" if can_keep and ending in ("503", "down") else "lost"
+                # Start URLs that fail on a site that gives nothing cannot be told from an outage.
+                is_outage = ending in ("503", "down", "broken", "cut off")
+                yield "kept" if can_keep and is_outage else "lost"
 
 
 @pytest.mark.logs_errors
