@@ -1,7 +1,8 @@
 """The check of a site whose pages fail: does what used to work fail too?
 
 It asks for a start URL that has worked, and then for robots.txt, since a CDN may go on serving the
-start URL when the backend is dead. These are ordinary requests: judged, paced and audited.
+start URL when the backend is dead. For a host of images it asks for an earlier image.
+These are ordinary requests: judged, paced and audited.
 """
 
 from __future__ import annotations
@@ -97,8 +98,8 @@ class Checker:
     def is_unproven(self, origin: str, page: Request) -> bool:
         """Whether *page* is a plain start request to a site that has given no page."""
         own_sites = self._crawl.own_sites
-        has_given = own_sites.sites.facts(origin) & HEALTHY
-        return not has_given and page.method == "GET" and own_sites.is_start_request(page)
+        is_healthy = own_sites.sites.facts(origin) & HEALTHY
+        return not is_healthy and page.method == "GET" and own_sites.is_start_request(page)
 
     def ask_for_known_file(self, failed: Passage) -> None:
         """A pipeline skips the files that it has, so a later run may ask for broken ones alone.
@@ -119,7 +120,11 @@ class Checker:
     async def find_fault(
         self, origin: str, page: Request, *, only_denials: bool, may_keep: bool
     ) -> Fault | None:
-        """*page* has failed. If all that failed were denied, robots.txt can tell nothing."""
+        """None if the site seems to work. The check is sent as the failed *page* was.
+
+        *only_denials*: each failure was a 4xx, of which robots.txt can tell nothing.
+        *may_keep*: a failed request waits for the answer, and is kept if there is a fault.
+        """
         crawl, robots_txt = self._crawl, f"{origin}/robots.txt"
         url, had_cookies = self._start_urls.get(origin, ("", False))
         if not url and crawl.keeper is not None:

@@ -21,7 +21,7 @@ from .. import signals
 from .._gate.closing import CrawlClosing
 from .._gate.decision import Reason
 from .._gate.passage import Passage
-from .._origin import is_robots_txt, without_credentials
+from .._origin import without_credentials
 from .._rules.effective import EffectiveRules
 from .._rules.policy import Outage, RulesState, extend_outage
 from .._runtime import Event, Wait
@@ -38,8 +38,8 @@ if TYPE_CHECKING:
 _MOST_PATIENCE, _PATIENCE_LASTS_SECONDS = 64, 300
 #: A request that may be kept waits for the answer, so for its sake the check comes sooner.
 _LONGEST_WAIT_SECONDS = 2
-#: A start URL may have broken for good, so its failure alone holds back no request that is untried.
-#: This many pages must fail in a row as well.
+#: What the check asks for may have broken for good on a healthy site. So in an outage only the
+#: pages that have failed are held back, until this many have failed in a row.
 _FAILURES_THAT_CONFIRM = 5
 
 
@@ -57,8 +57,9 @@ class _Doubt:
 
 @dataclass(slots=True)
 class _SiteOutage:
+    #: The failed checks, which say when the next is due.
     checks: Outage
-    failures_in_a_row: int
+    failures_in_a_row: int = 0
     failed_urls: set[str] = field(default_factory=set)
 
 
@@ -219,10 +220,9 @@ class DownSites:
         checks = extend_outage(outage.checks if outage else None, fault.failure, now)
         if outage is not None:
             outage.checks = checks
-        elif doubt.waiting and not fault.is_denial:
-            failures = _FAILURES_THAT_CONFIRM if is_robots_txt(fault.url) else 0
-            self.outages[origin] = _SiteOutage(checks, failures)
-        if outage is None:
+        else:
+            if doubt.waiting and not fault.is_denial:
+                self.outages[origin] = _SiteOutage(checks)
             self._tell(origin, fault)
             self._answer(origin, is_failing=True)
         if origin not in self.outages:
