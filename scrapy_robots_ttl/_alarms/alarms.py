@@ -26,6 +26,7 @@ from .sites import (
     GAVE_FILE,
     GAVE_PAGE,
     GAVE_SITEMAP,
+    HAS_RECOVERED,
     HAS_TIMER,
     IS_SHUT_OUT,
     REDIRECTS,
@@ -141,6 +142,8 @@ class Alarms:
                 self._sites.mark(origin, GAVE_SITEMAP)
                 return
             self.page_came(origin)
+        if "retry_times" in passage.request.meta:
+            self._sites.mark(origin, HAS_RECOVERED)
         if down_sites.has_seen_trouble and passage.was_sent:
             down_sites.page_came(passage)
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 from scrapy import Request
 
 from .. import signals
@@ -28,7 +28,7 @@ from .._runtime import Event, Wait
 from .._text import shown
 from . import endings
 from .check import MAX_SITES, Checker, Fault
-from .sites import IS_FAILING, WAS_ASKED, Loss, Miss
+from .sites import HAS_RECOVERED, IS_FAILING, WAS_ASKED, Loss, Miss
 
 if TYPE_CHECKING:
     from .._gate.crawl import Crawl
@@ -71,6 +71,8 @@ class DownSites:
         #: Until a request has failed, pages need not be shown to us.
         self.has_seen_trouble = False
         self._doubts: dict[str, _Doubt] = {}
+        #: The URLs that have had a second round of tries although their site was up.
+        self._started_afresh: LRUCache[str, bool] = LRUCache(10_000)
         self._patience: TTLCache[str, int] = TTLCache(
             MAX_SITES, _PATIENCE_LASTS_SECONDS, crawl.runtime.monotonic
         )
@@ -90,8 +92,8 @@ class DownSites:
         failure, state = self.outages[rules.origin].checks.last, RulesState.UNAVAILABLE
         return replace(rules, state=state, parsed=None, trouble=failure, unreadable="the site")
 
-    async def is_behind_failure(self, passage: Passage) -> bool:
-        """Whether a request that can be kept has used up its retries because its site is down."""
+    async def may_start_afresh(self, passage: Passage) -> bool:
+        """Whether a request that can be kept has used up its retries through its site's fault."""
         crawl, origin = self._crawl, passage.origin
         if not self._may_show_outage(passage) or not self._can_keep(passage):
             return False
@@ -108,7 +110,14 @@ class DownSites:
             outage.failures_in_a_row += 1
             outage.failed_urls.add(passage.url)
         # A close leaves no time to find out. The next run can.
-        return outage is not None or crawl.closer.is_closing
+        if outage is not None or crawl.closer.is_closing:
+            return True
+        # An outage that ended before any check may have cost it most of its tries.
+        is_first_round = passage.url not in self._started_afresh
+        if "retry_times" in passage.request.meta and self._sites.facts(origin) & HAS_RECOVERED:
+            self._started_afresh[passage.url] = True
+            return is_first_round
+        return False
 
     def _can_keep(self, passage: Passage) -> bool:
         return self._crawl.keeper is not None and self._crawl.keeper.covers_outage(passage)

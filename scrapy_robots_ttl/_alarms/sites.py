@@ -22,6 +22,8 @@ IS_SHUT_OUT = 128
 HAS_TIMER = 256
 #: After a file of it failed, one that an earlier run got was asked for.
 HAD_FILE_CHECK = 512
+#: A page has come at a later try, so some of its failures pass.
+HAS_RECOVERED = 1024
 
 _MAX_RECENT = 2000
 

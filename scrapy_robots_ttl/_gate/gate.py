@@ -529,8 +529,8 @@ class Gate:
         if passage.is_turned_away:
             result = retries.next_try(self._crawl, passage, result) or result
         self._leave(passage, result)
-        if self._crawl.keeper and await self._crawl.down_sites.is_behind_failure(passage):
-            # It goes back to the scheduler with all its retries, and is kept at its next turn.
+        if self._crawl.keeper and await self._crawl.down_sites.may_start_afresh(passage):
+            # It goes back to the scheduler with all its retries, and is kept if its site is down.
             assert passage.as_scheduled is not None
             passage.as_scheduled.start_afresh(bypass_http_cache=self._config.has_http_cache)
             result = passage.result = passage.as_scheduled.restore()

@@ -343,3 +343,19 @@ async def test_a_redirect_that_asks_for_too_long_a_wait_is_not_followed(site, ba
     run = await crawl([site.url + "/old"], backoff=backoff)
     assert site.pages == pages
     assert run.stats["robots_ttl/lost/backoff"] == (backoff == "asked")
+
+
+@pytest.mark.logs_errors
+async def test_an_outage_that_no_check_saw_does_not_cost_a_page_its_tries(site, lasting):
+    """It ends after each page's second try, and one page then fails once by chance."""
+    site.page = in_turn("fine", *[status(503)] * 6, "fine", status(503), "fine")
+    site.routes["/broken"] = status(500)
+
+    async def work(spider):
+        await spider.get(site.url)
+        await spider.get(*site.urls("/", 3))
+        await spider.get(site.url + "/broken")
+
+    run = await crawl(work, CONCURRENT_REQUESTS=1, **lasting)
+    assert len(run.responses) == 4
+    assert (len(run.errors), site.pages.count("/broken")) == (1, 6)
