@@ -79,7 +79,7 @@ class DownSites:
 
     # For the gate
 
-    def holds_back(self, passage: Passage) -> bool:
+    def keeps(self, passage: Passage) -> bool:
         """A request that cannot be kept takes its chance."""
         outage = self.outages.get(passage.origin)
         if outage is None or not self._can_keep(passage):

@@ -92,7 +92,7 @@ def _by_status(crawl: Crawl, passage: Passage, response: Response) -> Miss | Non
     if not is_media and spider_handles(crawl.crawler, passage.request, response):
         return None
     cause = f"it answered HTTP {status}"
-    if status == 429 or passage.is_turned_away:
+    if status == 429 or passage.was_told_to_wait:
         return Miss(passage.origin, Loss.BACKOFF, cause)
     if passage.verdict is not None and passage.verdict.rules.state is RulesState.DENIED:
         cause += ", and denies its robots.txt too"

@@ -71,7 +71,7 @@ class Crawl:
         # and `rules.usage_files`.
         self.on_enter: list[Reader] = []
         #: Each may give something that the request must wait for before it is judged.
-        self.holds: list[Callable[[Passage], Wait | None]] = []
+        self.prerequisites: list[Callable[[Passage], Wait | None]] = []
         self.keeper: Keeper | None = None
         #: It is about to be sent, or is cached, refused or kept; again if its response is refused.
         self.on_fate: list[Reader] = [partial(report.fate, self)]

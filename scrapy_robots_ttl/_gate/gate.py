@@ -56,7 +56,7 @@ if TYPE_CHECKING:
     from .crawl import Crawl
 
 #: The page that the running task is working on. A download that the task starts inherits it.
-#: So does an idle connection, which must not keep the page's response and rules in memory.
+#: The reference is weak, since a connection inherits it too and outlives the page.
 _CURRENT_PAGE: ContextVar[ref[Request] | None] = ContextVar("robots_ttl_page", default=None)
 
 
@@ -69,7 +69,7 @@ class Gate:
         self._crawl = crawl
         self._config, self._engine, self._closer = crawl.config, crawl.engine, crawl.closer
         self._rules, self._pacer, self._pauses = crawl.rules, crawl.pacer, crawl.pauses
-        #: The requests that are in the downloader now, and apart from them ours for robots.txt.
+        #: The requests that are in the downloader now, except our own for robots.txt.
         self.passages: dict[Request, Passage] = {}
         self._fetches = Fetches(crawl)
         #: Scrapy's own count leaves out the requests that wait here, which may all wake at once.
@@ -82,6 +82,7 @@ class Gate:
         self, enqueue: Download, request: Request, from_scheduler: bool
     ) -> Awaitable[Response | Request]:
         """No coroutine, since the host must count the request before the engine takes another."""
+        # A hop is a request of our own: for a robots.txt, a usage file, or a redirect of either.
         hop = None if from_scheduler else self._rules.hops.hop_of(request)
         if hop is not None and not hop.is_usage_file:
             return self._fetches.run(request)
@@ -95,9 +96,10 @@ class Gate:
         if from_scheduler:
             passage.as_scheduled = AsScheduled(request, self._crawl.runtime.name)
         elif (current := _CURRENT_PAGE.get()) and (page := current()):
-            passage.note_starter(self.passages.get(page))
+            passage.note_parent(self.passages.get(page))
         if hop is not None:
-            passage.is_usage_file, hop.is_in_gate = True, passage.is_in_gate
+            passage.is_usage_file = True
+            hop.is_in_gate = passage.is_in_gate  # its time-out asks, and leaves our waits out
         self.passages[request] = passage
         self._pacer.arrive(passage)
         for listener in self._crawl.on_enter:
@@ -173,13 +175,13 @@ class Gate:
     async def _wait_for_rules(self, passage: Passage) -> EffectiveRules:
         if self._closer.is_halted:
             raise CrawlClosing
-        for hold in self._crawl.holds:
-            while wait := hold(passage):
-                await self.hold(passage, Pending(wait))
+        for prerequisite in self._crawl.prerequisites:
+            while wait := prerequisite(passage):
+                await self.wait_for(passage, Pending(wait))
         has_waited = passage.awaits_rules
         rules = self._consult(passage)
         while isinstance(rules, Pending):
-            await self.hold(passage, rules)
+            await self.wait_for(passage, rules)
             rules, has_waited = self._consult(passage, rules.load), True
 
         if rules.state in (RulesState.IN_DATE, RulesState.DENIED):
@@ -194,14 +196,14 @@ class Gate:
         # longer than the TTL, a request that loaded them anew would never get a turn of its own.
         if passage.verdict is not None and passage.verdict.rules.origin == rules.origin:
             return _with_files_of(passage.verdict.rules, rules)
-        rules = await usage_files.add_to(passage.query, rules, partial(self.hold, passage))
+        rules = await usage_files.add_to(passage.query, rules, partial(self.wait_for, passage))
         self._pacer.stop_awaiting(passage)
         return rules
 
     def _consult(self, passage: Passage, awaited: Load | None = None) -> EffectiveRules | Pending:
         """The rules in force, which set the host's pace; or else what to wait for."""
         query = self._rules.query(
-            passage.origin, passage.request, has_passed_all=passage.has_passed_all
+            passage.origin, passage.request, is_past_middlewares=passage.is_past_middlewares
         )
         if passage.is_exempt and not self._config.strict:
             agent = self._config.agent_for(query.user_agent)
@@ -214,7 +216,7 @@ class Gate:
         self._pacer.rules_came(passage, rules.agent, delay_to_obey(rules, self._crawl.policy))
         return rules
 
-    async def hold(self, passage: Passage, pending: Pending) -> None:
+    async def wait_for(self, passage: Passage, pending: Pending) -> None:
         """Wait for a fetch of the rules, or for the next try in an outage."""
         passage.outage = pending.outage
         if pending.outage is not None and not passage.was_held:
@@ -237,7 +239,7 @@ class Gate:
             obstacle=self._obstacle(passage, needs_site),
         )
         down_sites = self._crawl.down_sites
-        if down_sites.outages and needs_site and verdict.allowed and down_sites.holds_back(passage):
+        if down_sites.outages and needs_site and verdict.allowed and down_sites.keeps(passage):
             verdict = judge(url, down_sites.in_place_of(rules), policy)
         passage.note_verdict(verdict)
         return verdict
@@ -260,9 +262,9 @@ class Gate:
             await waiters.wait(passage, Wait(None, seconds))
             pacer.step_back(passage)
             return False
-        outer = passage.outer
-        if outer is not None and outer.host is passage.host and outer.has_turn:
-            pacer.end_turn(outer, was_sent=True)  # that page's download handler is waiting for us
+        parent = passage.parent
+        if parent is not None and parent.host is passage.host and parent.has_turn:
+            pacer.end_turn(parent, was_sent=True)  # that page's download handler is waiting for us
         if wait := pacer.wait_for_turn(passage, self._pauses.rest_before(passage)):
             await waiters.wait(passage, wait)
             return False
@@ -315,18 +317,18 @@ class Gate:
     ) -> Response | Request:
         if passage.stage is Stage.ENTERED and self._config.is_middleware_subclassed:
             passage.skipped_check = True  # its process_request returned None without calling ours
-            if other_end := await self._admit(passage):
-                return other_end
+            if instead := await self._admit(passage):
+                return instead
         if passage.stage is not Stage.PASSED:
             raise self._closer.unjudged(request)
-        passage.has_passed_all = True
+        passage.is_past_middlewares = True  # so its User-Agent is final
         if own_delay := self._engine.own_delay(request):
             passage.stage = Stage.CHECKING
             self._pacer.end_turn(passage, was_sent=False)
             self._pacer.step_aside(passage)
             await own_delay
-            if other_end := await self._admit(passage):
-                return other_end
+            if instead := await self._admit(passage):
+                return instead
         while True:
             passage.stage = Stage.IN_SLOT
             try:
@@ -340,8 +342,8 @@ class Gate:
             except Exception:
                 self._leave_slot(passage)  # it may have failed before it got into the slot
                 raise
-            if other_end := await self._admit(passage):
-                return other_end
+            if instead := await self._admit(passage):
+                return instead
         if passage.stage is Stage.IN_SLOT:  # Scrapy has gone round send()
             passage.stage = Stage.PASSED
             raise self._closer.unjudged(request)
@@ -369,7 +371,7 @@ class Gate:
                 download = partial(self._rules.hops.send, download)
             fresh = await self._wait_at_head_of_slot(passage) if passage.was_recalled else None
             # What a download handler asks for goes under the place of the handler's own page.
-            if passage.outer is None or passage.outer.stage is not Stage.ON_WIRE:
+            if passage.parent is None or passage.parent.stage is not Stage.ON_WIRE:
                 if not self._on_wire.try_acquire():
                     await self._on_wire.acquire(passage)
                     fresh = None
@@ -498,7 +500,7 @@ class Gate:
             await self._judge_redirect(passage, response)
         if self._config.has_http_cache:
             store_decision(passage, response)
-        if passage.is_turned_away:
+        if passage.was_told_to_wait:
             retries.take_over(self._crawl, passage, response)
         return response
 
@@ -526,7 +528,7 @@ class Gate:
         self, passage: Passage, result: Response | Request | BaseException
     ) -> Response | Request | BaseException:
         """*result* is what the middlewares made of it: a response, a next request, or an error."""
-        if passage.is_turned_away:
+        if passage.was_told_to_wait:
             result = retries.next_try(self._crawl, passage, result) or result
         self._leave(passage, result)
         if self._crawl.keeper and await self._crawl.down_sites.may_start_afresh(passage):

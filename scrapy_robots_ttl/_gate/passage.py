@@ -67,7 +67,7 @@ class Passage(Visit):
     #: Whether a middleware after ours started it, while handling a page.
     is_from_middleware: bool = False
     #: The page whose download handler started it, and waits for it.
-    outer: Passage | None = None
+    parent: Passage | None = None
     #: For a file or an image: the URL of the page whose item wants it, or "" if that has none.
     media_of: str | None = None
 
@@ -81,7 +81,7 @@ class Passage(Visit):
     #: A subclass of our middleware let it pass without asking us.
     skipped_check: bool = False
     #: It has been through every middleware, so its User-Agent is final.
-    has_passed_all: bool = False
+    is_past_middlewares: bool = False
     was_recalled: bool = False
     is_cancelled: bool = False
 
@@ -96,7 +96,7 @@ class Passage(Visit):
     reply: Response | Exception | None = None
     is_challenged: bool = False
     #: The site said to come back later. For that reply we set these keys in the request's meta.
-    is_turned_away: bool = False
+    was_told_to_wait: bool = False
     lent_meta: tuple[str, ...] = ()
     #: If the download handler returned another URL, the verdict on that. It replaces *verdict*.
     redirect_verdict: Verdict | None = None
@@ -107,11 +107,11 @@ class Passage(Visit):
     #: What left the downloader: a response, a request to schedule, or an error.
     result: Response | Request | BaseException | None = None
 
-    def note_starter(self, page: Passage | None) -> None:
+    def note_parent(self, page: Passage | None) -> None:
         """A task may outlive the *page* that it inherited, so the page's stage is asked too."""
         if page is not None:
             self.is_from_middleware = page.stage is Stage.PASSED
-            self.outer = page if page.stage is Stage.ON_WIRE else None
+            self.parent = page if page.stage is Stage.ON_WIRE else None
 
     def note_verdict(self, verdict: Verdict) -> None:
         """The request is marked if it goes out without consent."""

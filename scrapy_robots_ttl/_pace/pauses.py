@@ -83,13 +83,13 @@ class Pauses:
         if last is not None and not last.answers and passage.sent_at < last.until:
             return self._note_late_reply(passage, last, asked)
         host.note_quota(quota, passage.sent_at, now)
-        if not passage.is_turned_away:
+        if not passage.was_told_to_wait:
             host.recovery = max(host.recovery, backoff.waited_since_answer(last))
         elif asked is not None and 0 < longest <= backoff.waited_since_answer(last):
             asked = backoff.as_ban(asked, longest)
         if asked is not None:
             pause = backoff.next_pause(last, asked, longest, now)
-            self._start(passage, pause if passage.is_turned_away else replace(pause, waited=0))
+            self._start(passage, pause if passage.was_told_to_wait else replace(pause, waited=0))
         elif last is not None:
             self._pacer.set_pause(passage.host, backoff.after_answer(last))
         return asked
@@ -100,7 +100,7 @@ class Pauses:
             passage.host.answered_at = self._runtime.monotonic()
             self._turned_away.pop(key, None)
             return
-        passage.is_turned_away = True
+        passage.was_told_to_wait = True
         history = self._turned_away.setdefault(key, _TurnedAway(passage.sent_at))
         history.times += 1
         history.was_told_how_long = turned_away_for.names_time

@@ -150,7 +150,7 @@ class UsageMiddleware:
         crawl, usage_files = self._crawl, self._crawl.rules.usage_files
         if usage_files is None or on_request.reason is Reason.META:
             return None
-        wait = partial(crawl.gate.hold, passage)
+        wait = partial(crawl.gate.wait_for, passage)
         rules = await usage_files.attached_to(
             response.url, stated, passage.query, on_request.rules, wait
         )

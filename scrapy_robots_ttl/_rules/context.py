@@ -97,13 +97,15 @@ class UserAgents:
         self._others_follow = others_follow
         self._becomes: LRUCache[str | None, str] = LRUCache(256)
 
-    def query(self, origin: str, page: Request | None, *, has_passed_all: bool = False) -> Query:
-        """*has_passed_all* says that the page has been through every middleware."""
+    def query(
+        self, origin: str, page: Request | None, *, is_past_middlewares: bool = False
+    ) -> Query:
+        """*is_past_middlewares* says that the page has been through every middleware."""
         if page is None:
             return Query(origin, self._becomes.get(None, self._default), None, False, False)
         given = user_agent_of(page)
         # Scrapy's own middlewares only fill in a header that is missing.
-        is_final = has_passed_all or (given is not None and not self._others_follow())
+        is_final = is_past_middlewares or (given is not None and not self._others_follow())
         if is_final:
             expected = given or ""
         else:

@@ -168,7 +168,7 @@ class _OriginChecks:
 
     def start(self) -> None:
         crawl, spider = self._crawl, self._crawl.crawler.spider
-        crawl.holds.append(self._hold)
+        crawl.prerequisites.append(self._hold)
         origins = own_origins(self._surfaces, crawl.crawler.settings, spider)
         starts = start_origins(spider)
         if self._surfaces.bare and len(starts) <= _MAX_START_ORIGINS:
