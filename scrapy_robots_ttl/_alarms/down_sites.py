@@ -101,22 +101,25 @@ class DownSites:
             return False
         if crawl.pauses.refused_for(passage.host, passage.url):
             return True
+        failed_with_others = False
         if origin not in self.outages:
             doubt = self._add_failure(passage, None)
             with suppress(CrawlClosing):
                 while self._doubts.get(origin) is doubt:
                     await crawl.waiters.wait(passage, Wait(doubt.answered))
+            failed_with_others = doubt.waiting > 1
         if outage := self.outages.get(origin):
             outage.failures_in_a_row += 1
             outage.failed_urls.add(passage.url)
         # A close leaves no time to find out. The next run can.
         if outage is not None or crawl.closer.is_closing:
             return True
-        # An outage that ended before any check may have cost it most of its tries.
+        # The site is up, but an outage that ended before the check may have cost it its tries.
+        hints_at_outage = failed_with_others or self._sites.facts(origin) & HAS_RECOVERED
         is_first_round = passage.url not in self._started_afresh
-        if "retry_times" in passage.request.meta and self._sites.facts(origin) & HAS_RECOVERED:
+        if hints_at_outage and is_first_round and "retry_times" in passage.request.meta:
             self._started_afresh[passage.url] = True
-            return is_first_round
+            return True
         return False
 
     def _can_keep(self, passage: Passage) -> bool:

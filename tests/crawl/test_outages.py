@@ -359,3 +359,16 @@ async def test_an_outage_that_no_check_saw_does_not_cost_a_page_its_tries(site, 
     run = await crawl(work, CONCURRENT_REQUESTS=1, **lasting)
     assert len(run.responses) == 4
     assert (len(run.errors), site.pages.count("/broken")) == (1, 6)
+
+
+@pytest.mark.logs_errors
+async def test_nor_does_one_that_ends_with_their_last_tries(site, lasting):
+    site.routes = {f"/{n}": in_turn(*[status(503)] * 3, "fine") for n in range(3)}
+    site.page = Reply(delay=0.3)  # the check, which is still under way when the others fail
+
+    async def work(spider):
+        await spider.get(site.url)
+        await spider.get(*site.urls("/", 3))
+
+    run = await crawl(work, **lasting)
+    assert (len(run.responses), run.errors) == (4, [])
