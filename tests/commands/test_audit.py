@@ -189,12 +189,12 @@ async def test_the_report_is_what_the_server_received(site, setup, project, log)
         "pace": 0.05,
         "pace_asked_by": site.url,
         "too_fast": 0,
-        # "/1" is asked for again, to see whether "/broken" means that the site is down.
-        "statuses": {"200": 2 + site.pages.count("/1"), "404": 2, "429": 1, "error": 2},
+        # "/1" and robots.txt are asked for again, to see whether "/broken" means an outage.
+        "statuses": {"200": 5, "404": 2, "429": 1, "error": 2},
         "user_agents": [site.page_hits[0].headers["User-Agent"]],
     }
     assert {key: found[key] for key in expected} == expected
-    assert found["sent"] == len(site.hits) - len(site.robots_hits)
+    assert found["sent"] == len(site.hits) - 1  # all but the fetch of the rules
     assert found["least_gap"] >= 0.049
     (pause,) = found["pauses"]
     assert pause["pace_group"] == site.host
