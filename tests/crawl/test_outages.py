@@ -144,7 +144,9 @@ async def test_a_backend_that_dies_behind_a_static_robots_txt(site, tmp_path, fa
     job = {"spider": Follower, "RETRY_TIMES": 1, "usage_files": [], **settings.get(beside, {})}
     run = await crawl([site.url], **job)
     assert (len(run.responses), len(run.errors), run.stats["robots_ttl/lost"]) == (43, 78, 78)
-    assert (site.pages.count("/"), run.stats["robots_ttl/shut_out"]) == (2, 0)
+    assert run.stats["robots_ttl/shut_out"] == 0
+    # One check, which aiohttp sends twice if its connection is dropped.
+    assert site.pages.count("/") in ((2, 3) if failure is DROP else (2,))
 
 
 @pytest.mark.logs_errors

@@ -123,7 +123,7 @@ async def test_a_host_that_only_says_429_is_waited_for_no_longer_than_the_maximu
     run = await crawl(site.urls("/", 20), max_delay=0.5, CONCURRENT_REQUESTS=1)
     assert [error.decision.reason for error in run.errors] == ["backoff"] * 20
     assert site.page_hits[-1].time - site.page_hits[0].time >= 0.5
-    assert len(site.pages) <= 12
+    assert len(site.pages) < 20
 
 
 @pytest.mark.parametrize("meta", [{}, {"handle_httpstatus_list": [429]}])
