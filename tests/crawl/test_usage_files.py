@@ -144,6 +144,7 @@ async def test_pages_are_kept_while_it_cannot_be_read(site, lasting):
 async def test_a_store_shares_it_and_its_last_good_copy_stands_in(site, store_url):
     site.routes[TDMREP] = in_turn(RESERVES_B, status(503))
     for seconds, fetches in ((100, 1), (100, 1), (0.05, 2)):
+        await sleep(0.05)  # or the last run could still be within its TTL
         run = await crawl([site.url + "/b"], store=store_url, seconds=seconds, **TRAIN)
         assert [error.decision.reason for error in run.errors] == ["reserved"]
         assert site.pages == [TDMREP] * fetches
