@@ -17,7 +17,7 @@ from scrapy.utils.request import request_from_dict
 
 from tests.crawl.test_job_feeds import FILE_SIZE_LIMIT
 from tests.support.crawling import ADDON, Recorder, at, crawl, logged, sleep, until
-from tests.support.site import Reply, in_turn, paced
+from tests.support.site import Reply, paced
 
 DEFAULT_QUEUE = "scrapy.pqueues.DownloaderAwarePriorityQueue"
 OUR_QUEUE = "scrapy_robots_ttl.HostPriorityQueue"
@@ -236,11 +236,12 @@ async def test_a_killed_job_fails_aloud_where_its_database_is_not_read(
     "trouble", ["full", "too full for the job", "scrapy.cfg", "scrapy.cfg/job"]
 )
 def test_a_job_directory_that_cannot_be_written_gets_one_line(site, project, trouble):
-    site.page = in_turn(Reply(delay=1), "fine")  # so that all are queued before the first run stops
+    site.page = Reply(delay=0.5)  # so that the first run leaves most of them in the job
     file = project.spider(site.urls("/", 20), meta={"pad": "x" * 20_000}, JOBDIR="job")
     source = file.read_text()
     project.run("crawl", "one", "-s", "CLOSESPIDER_ITEMCOUNT=1", "-s", "CONCURRENT_REQUESTS=1")
-    jobdir = "job"
+    assert len(site.pages) < 10
+    site.page, jobdir = "fine", "job"
     if trouble.startswith("scrapy.cfg"):  # a file is in its place, or in that of its parent
         jobdir = trouble
     else:
