@@ -165,8 +165,7 @@ class Gate:
 
     def _begin_check(self, passage: Passage) -> None:
         passage.stage = Stage.CHECKING
-        if passage.is_aside:
-            self._pacer.step_back(passage)
+        self._pacer.step_back(passage)
         url = passage.request.url
         if url != passage.url and is_http(url):  # a middleware has changed it in place
             self._pacer.move(passage, origin_of(url))

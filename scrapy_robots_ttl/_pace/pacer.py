@@ -55,8 +55,7 @@ class Pacer:
     # Hosts
 
     def host_of(self, origin: str) -> Host:
-        name = self.name_for(origin)
-        return self.hosts.get(name) or self.host(name)
+        return self.host(self.name_for(origin))
 
     def host(self, name: str) -> Host:
         host = self.hosts.get(name)
@@ -130,8 +129,7 @@ class Pacer:
         now = self._runtime.monotonic()
         has_changed = host.ask(visit.origin, agent, asked, floor, now)
         was_known, host.is_known = host.is_known, True
-        if visit.is_newcomer or visit.awaits_rules:
-            self.stop_awaiting(visit)
+        self.stop_awaiting(visit)
         if has_changed or not was_known:
             self._reconsider(host)
 
@@ -213,10 +211,8 @@ class Pacer:
 
     def depart(self, visit: Visit, *, was_checked: bool) -> None:
         host = visit.host
-        if visit.is_aside:
-            self.step_back(visit)
-        if visit.is_newcomer or visit.awaits_rules:
-            self.stop_awaiting(visit)
+        self.step_back(visit)
+        self.stop_awaiting(visit)
         if not was_checked:
             # An earlier middleware answers for this host, so its requests need not go singly.
             host.is_known = True
@@ -237,7 +233,7 @@ class Pacer:
         host.awaiting[visit.origin] -= 1
         if not host.awaiting[visit.origin]:
             del host.awaiting[visit.origin]
-            if host.in_outage:
+            if host.in_outage:  # or each host would get an empty set of its own
                 host.in_outage -= {visit.origin}
             self._reconsider(host)
 
