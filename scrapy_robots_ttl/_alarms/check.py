@@ -133,7 +133,7 @@ class Checker:
         if not url and may_keep and self.is_unproven(origin, page):
             url, had_cookies = page.url, b"Cookie" in page.headers
         rules = None
-        if crawl.config.strict or not page.meta.get("dont_obey_robotstxt"):
+        if not crawl.config.exempts(page):
             rules = await asking.rules_for(crawl, origin, page)
             if rules.state is RulesState.UNAVAILABLE and rules.trouble:
                 return Fault(rules.unreadable or robots_txt, rules.trouble)

@@ -64,7 +64,7 @@ async def verdict_on(crawl: Crawl, url: str, like: Request | None = None) -> Ver
 
 async def raise_if_refused(crawl: Crawl, request: Request) -> None:
     """For a component that calls ``process_request`` as it would Scrapy's own middleware."""
-    if request.meta.get("dont_obey_robotstxt") and not crawl.config.strict:
+    if crawl.config.exempts(request):
         return
     verdict = await verdict_on(crawl, request.url, request)
     if not verdict.allowed:

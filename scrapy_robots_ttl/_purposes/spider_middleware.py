@@ -71,8 +71,7 @@ class NofollowMiddleware(BaseSpiderMiddleware):
     def _is_exempt(self, request: Request) -> bool:
         if request.method not in ("GET", "HEAD"):
             return True  # it submits a form, and follows no link
-        has_meta = request.meta.get("dont_obey_robotstxt") and not self._config.strict
-        return bool(has_meta) or self._config.override
+        return self._config.exempts(request) or self._config.override
 
     def _nofollow_links(self, response: Response) -> Links:
         if not (isinstance(response, TextResponse) and is_html(response)):

@@ -67,8 +67,7 @@ class DocumentCache(Generic[D]):
         self._runtime, self._config, self._channels = crawl.runtime, crawl.config, crawl.channels
         # A store in memory takes half, for compressed copies. Those of large files are small.
         # The default store needs none, but is so quick to read that the half is better saved.
-        is_named = crawl.store.is_shared and not crawl.store.is_default
-        ordinary_bytes = max_bytes if is_named else max_bytes // 2
+        ordinary_bytes = max_bytes if crawl.store.is_named else max_bytes // 2
         self._memory: Memory[D] = Memory(ordinary_bytes, max_bytes, self._evicted)
         # Apart from the entries: were an outage evicted with them, its hold would start again.
         self._outages: LRUCache[Key, Outage] = LRUCache(_MAX_OUTAGES)

@@ -86,7 +86,7 @@ class Load:
         lease = "fetch " + key_of(self.query.name, self.query.user_agent)
         give_up_at = self.started_at + self._config.timeout + LEASE_SECONDS
         # Each run on the default store asks for itself, so there is nobody to wait for.
-        needs_lease = store.is_shared and not store.is_default
+        needs_lease = store.is_named
         has_lease = not needs_lease
         try:
             while True:  # the store is read again with the lease: its last holder may have written

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any
 
+from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Headers
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
@@ -124,6 +125,10 @@ class Config:
     def agent_for(self, user_agent: str) -> str:
         """The product token whose group applies to a request with this header."""
         return product_token(self.robots_user_agent or user_agent)
+
+    def exempts(self, request: Request) -> bool:
+        """Whether its meta takes it out of the check. Strict mode ignores that."""
+        return bool(request.meta.get("dont_obey_robotstxt")) and not self.strict
 
     def for_host(self, host: str) -> HostSettings:
         if self.hosts:

@@ -47,6 +47,8 @@ class StoreClient:
         self.is_shared = is_shared
         #: Whether it is the file that a crawl uses when the user names no store.
         self.is_default = is_default
+        #: Whether the user has named it: it is neither that file nor the one in memory.
+        self.is_named = is_shared and not is_default
         self.has_notices = isinstance(store, NoticeBoard)
         self._store: Any = store
         self._name = name
@@ -56,8 +58,7 @@ class StoreClient:
         #: When the log last told of the store's outage; None while it works.
         self._warned_at: float | None = None
         self._closing = threading.Event()
-        # Memory and the default file answer in less time than a change of threads takes.
-        self._is_slow = is_shared and not is_default
+        # For a named store: memory and the default file answer quicker than a change of threads.
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="robots-ttl-store")
         #: Guards the store, *_held* and *_failed_at*.
         self._lock = threading.RLock()
@@ -168,7 +169,7 @@ class StoreClient:
     async def _call(self, work: Callable[[], T], fallback: T) -> T:
         if self._closing.is_set():
             return fallback
-        if self._is_slow:
+        if self.is_named:
             result = await self._runtime.result(self._thread.submit(self._attempt, work, fallback))
         else:
             result = self._attempt(work, fallback)
@@ -179,7 +180,7 @@ class StoreClient:
         """It is under way when this returns, so a close that follows at once cannot lose it."""
         if self._closing.is_set():
             return
-        if self._is_slow:
+        if self.is_named:
             self._thread.submit(work)
         else:
             work()
